@@ -1,0 +1,35 @@
+"""The finite model that environments expose and solvers read."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+
+@dataclass(frozen=True, eq=False)
+class MDP:
+    """A finite Markov decision process with S states, A actions and R next-state distributions.
+
+    A state's index is the row-major index of its observation in the env's Discrete or MultiDiscrete space.
+    A state with no valid action is terminal, and is worth 0.
+    """
+
+    rows: csr_array
+    """(R, S) float64, int32 indices. What a row lacks of 1 is the probability that the episode ends."""
+    row_of: NDArray[np.int32]
+    """(S, A): the row that each state and action leads to. An invalid pair may point to any row."""
+    rewards: NDArray[np.float64]
+    """(S, A): the expected reward. It is 0 for an invalid pair."""
+    mask: NDArray[np.bool_]
+    """(S, A): the valid actions."""
+    initial: NDArray[np.float64]
+    """(S,): the start distribution."""
+
+    @property
+    def states(self) -> int:
+        return int(self.mask.shape[0])
+
+    @property
+    def actions(self) -> int:
+        return int(self.mask.shape[1])

@@ -1,0 +1,29 @@
+"""Federated policy gradient, DQN and exact planning on Ray."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from fedrl.api import resume, train
+    from fedrl.errors import InputError, RunError
+    from fedrl.job.schema import Job
+    from fedrl.runs.policy import load_policy
+
+__version__ = "0.1.0"
+__all__ = ["InputError", "Job", "RunError", "load_policy", "resume", "train"]
+
+# Imported on first use, so that `fedrl --help` and `load_policy` pay only for what they need.
+_HOMES = {
+    "InputError": "fedrl.errors",
+    "Job": "fedrl.job.schema",
+    "RunError": "fedrl.errors",
+    "load_policy": "fedrl.runs.policy",
+    "resume": "fedrl.api",
+    "train": "fedrl.api",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'fedrl' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

@@ -1,0 +1,1 @@
+"""Fast-FedPG and its baselines."""

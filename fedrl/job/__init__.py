@@ -1,0 +1,1 @@
+"""The job file: its schema, its reader and the presets."""

@@ -1,0 +1,1 @@
+"""Runs: the training loop and everything that it stores."""
