@@ -1,24 +1,28 @@
 """The job: what to train, on what, and when to look, save and stop."""
 
-from typing import Any, Literal
+from collections import Counter
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from fedrl.job.base import Section
 from fedrl.job.federated import FederatedSettings
 
+Algorithm = Annotated[FederatedSettings, Field(discriminator="name")]
+"""The union of all algorithms' settings. A new algorithm adds its class here, with `|`."""
+
 
 class Env(Section):
-    id: str
+    id: str = Field(min_length=1)
     """A Gymnasium id, or `module:Id` for one that a module of your own registers."""
-    args: dict[str, Any] = {}
+    args: dict[str, Any] = Field(default_factory=dict)
     """The env's keyword arguments."""
 
 
 class Agent(Section):
-    name: str | None = None
+    name: str | None = Field(default=None, min_length=1)
     """What messages and results call this agent. Absent: `agent-0`, `agent-1` and so on."""
-    args: dict[str, Any] = {}
+    args: dict[str, Any] = Field(default_factory=dict)
     """Overrides of `env.args`."""
     weight: PositiveFloat = 1.0
     """Its share of the objective. Weights are normalised."""
@@ -40,7 +44,7 @@ class Evaluation(Section):
 
 class Checkpoint(Section):
     every: NonNegativeInt | None = None
-    """In the unit of `evaluation.every`. 0: only when the run ends or is interrupted. Absent: by the clock."""
+    """In the unit of `evaluation.every`. 0: only at the end or on an interrupt. Absent: by the clock."""
     seconds: PositiveFloat = 10.0
     """The time between checkpoints that go by the clock."""
 
@@ -50,21 +54,41 @@ class Stop(Section):
     """Stop when an evaluation is this close to the optimal value."""
     eval_return: float | None = None
     """Stop when an evaluation's mean return reaches this."""
-    success_rate: float | None = Field(None, ge=0, le=1)
+    success_rate: float | None = Field(default=None, ge=0, le=1)
     """Stop when an evaluation's share of successful episodes reaches this."""
     seconds: PositiveFloat | None = None
     """Stop after this much training time."""
 
 
 class Job(Section):
-    seed: int = Field(0, ge=0, lt=2**63)
+    seed: int = Field(default=0, ge=0, lt=2**63)
     env: Env
-    agents: PositiveInt | list[Agent] | None = None
+    agents: Annotated[int, Field(gt=0, le=100_000)] | list[Agent] | None = None
     """A federation's agents. A count makes that many, with `task` = 0, 1, ... where the env takes `task`."""
-    algorithm: FederatedSettings
+    algorithm: Algorithm
     resources: Resources = Resources()
     evaluation: Evaluation = Evaluation()
     checkpoint: Checkpoint = Checkpoint()
     stop: Stop = Stop()
     code: str | None = None
     """The directory that holds the modules which this job names. Absent: the job file's own."""
+
+    @property
+    def modules(self) -> list[str]:
+        """The user's modules that running this job imports."""
+        module, colon, _ = self.env.id.partition(":")
+        return [module] if colon else []
+
+    @model_validator(mode="after")
+    def _check_agents(self) -> Self:
+        name = self.algorithm.name
+        if self.algorithm.federated and not self.agents:
+            raise ValueError(f"{name} needs agents: a count, such as agents=8, or a list of at least one.")
+        if not self.algorithm.federated and self.agents is not None:
+            raise ValueError(f"{name} is not federated, so it takes no agents. Remove them: agents=null.")
+        if isinstance(self.agents, list):
+            names = Counter(agent.name or f"agent-{index}" for index, agent in enumerate(self.agents))
+            [(commonest, uses)] = names.most_common(1)
+            if uses > 1:
+                raise ValueError(f"{uses} agents are called {commonest!r}. Each needs a name of its own.")
+        return self

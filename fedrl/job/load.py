@@ -1,0 +1,76 @@
+"""From a file, a preset or a dict, with overrides, to a valid Job; and back to text."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from pydantic import ValidationError
+
+from fedrl.errors import InputError
+from fedrl.job import presets
+from fedrl.job.document import MAX_BYTES, parse, plain, render
+from fedrl.job.explain import explain
+from fedrl.job.hints import show, suggest
+from fedrl.job.overrides import assign, parse_overrides
+from fedrl.job.paths import anchor_paths
+from fedrl.job.schema import Job
+
+JobSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Job | None
+
+
+def load_job(source: JobSource = None, overrides: Sequence[str] = ()) -> Job:
+    """Read and validate a job, or raise InputError.
+
+    A string is a file if there is one of that name, and else a preset. None is the demo.
+    """
+    data, home = _read(source)
+    anchor_paths(data, home)
+    for key, value in parse_overrides(overrides).items():
+        assign(data, key, value)
+    anchor_paths(data, Path.cwd())
+    try:
+        job = Job.model_validate(data)
+    except ValidationError as failure:
+        raise InputError(explain(failure, Job, data)) from None
+    if job.modules and job.code is None:
+        return job.model_copy(update={"code": str(home)})
+    return job
+
+
+def dump_job(job: Job) -> str:
+    """The job as YAML with every default written out, which loads back equal."""
+    return render(job)
+
+
+def _read(source: JobSource) -> tuple[dict[str, Any], Path]:
+    """The job's data, and the directory that its relative paths start from."""
+    match source:
+        case None:
+            return parse(presets.read(presets.DEFAULT)), Path.cwd()
+        case str() if source in presets.names() and not Path(source).is_file():
+            return parse(presets.read(source)), Path.cwd()
+        case str() | os.PathLike():
+            path = Path(source)
+            return _read_file(path), path.parent.resolve()
+        case Mapping() | Job():
+            return plain(source), Path.cwd()
+    raise InputError(f"A job is a file, a preset's name, a dict or a Job, not a {type(source).__name__}.")
+
+
+def _read_file(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            data = parse(file.read(MAX_BYTES + 1))
+    except FileNotFoundError:
+        beside = [str(other) for other in path.parent.glob("*.y*ml")]
+        hint = suggest(str(path), [*presets.names(), *sorted(beside)[:20]], "jobs at hand")
+        raise InputError(f"There is no job file or preset {str(path)!r}. {hint}") from None
+    except OSError as error:
+        raise InputError(f"Cannot read the job file {str(path)!r}: {error.strerror}.") from None
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    if not isinstance(data, dict):
+        found = "is empty" if data is None else f"holds only {show(data)}"
+        raise InputError(f"{path} {found}. A job file needs the sections env and algorithm.")
+    return data

@@ -1,0 +1,27 @@
+"""Making a job's paths absolute, so that it means the same in every process and directory."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+_PATH_SUFFIXES = ("_path", "_file", "_dir")
+
+
+def anchor_paths(job: dict[str, Any], base: Path) -> None:
+    """Read the job's relative paths from `base`, in place. What is malformed is left for validation."""
+    agents = job.get("agents")
+    for owner in [job.get("env"), *(agents if isinstance(agents, list) else [])]:
+        args = owner.get("args") if isinstance(owner, dict) else None
+        if isinstance(args, dict):
+            for name in args:
+                if name == "path" or str(name).endswith(_PATH_SUFFIXES):
+                    args[name] = _absolute(args[name], base)
+    if "code" in job:
+        job["code"] = _absolute(job["code"], base)
+
+
+def _absolute(value: object, base: Path) -> object:
+    if not isinstance(value, str) or not value or "://" in value:
+        return value
+    # Path.expanduser raises on a name such as "~draft.npz".
+    return os.path.normpath(base / os.path.expanduser(value))  # noqa: PTH111
