@@ -6,6 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
+_SAME = 1e-12
+"""Probabilities this close differ only by floating-point error."""
+
 
 @dataclass(frozen=True, eq=False)
 class MDP:
@@ -13,6 +16,7 @@ class MDP:
 
     A state's index is the row-major index of its observation in the env's Discrete or MultiDiscrete space.
     A state with no valid action is terminal, and is worth 0.
+    Models may share arrays, so treat them as read-only.
     """
 
     rows: csr_array
@@ -33,3 +37,17 @@ class MDP:
     @property
     def actions(self) -> int:
         return int(self.mask.shape[1])
+
+    def same_dynamics(self, other: "MDP") -> bool:
+        """Whether the two differ in rewards at most, however their rows are ordered or shared."""
+        if self.mask is not other.mask and not np.array_equal(self.mask, other.mask):
+            return False
+        if self.initial is not other.initial and np.abs(self.initial - other.initial).max() > _SAME:
+            return False
+        if self.rows is other.rows and self.row_of is other.row_of:
+            return True
+        shape = (self.rows.shape[0], other.rows.shape[0])
+        pairs = np.ravel_multi_index((self.row_of[self.mask], other.row_of[self.mask]), shape)
+        ours, theirs = np.unravel_index(np.unique(pairs), shape)
+        difference = self.rows[ours] - other.rows[theirs]
+        return bool((np.abs(difference.data) <= _SAME).all())

@@ -1,0 +1,65 @@
+"""Reads a model from a NumPy .npz file."""
+
+import zipfile
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+from fedrl_envs.arguments import known_names
+from fedrl_envs.build import from_arrays
+from fedrl_envs.mdp import MDP
+from fedrl_envs.validation import shaped
+
+LAYOUTS = {"sas": "(states, actions, states)", "ass": "(actions, states, states)"}
+_REQUIRED = ("transitions", "rewards")
+_OPTIONAL = ("initial", "mask")
+
+
+def read_npz(path: Path, layout: str) -> tuple[MDP, csr_array | None]:
+    """The model, and the (S * A, S) rewards of its transitions if the file gives one for each."""
+    arrays = _load(path)
+    transitions, rewards = arrays["transitions"], arrays["rewards"]
+    _check_layout(transitions.shape, layout)
+    if layout == "ass":
+        actions, states, _ = transitions.shape
+        shaped("rewards", rewards, (states, actions), transitions.shape)
+        transitions = transitions.swapaxes(0, 1)
+        rewards = rewards.swapaxes(0, 1) if rewards.ndim == 3 else rewards
+    model = from_arrays(transitions, rewards, arrays.get("initial"), arrays.get("mask"))
+    if rewards.ndim == 2:
+        return model, None
+    return model, csr_array(np.where(transitions > 0, rewards, np.float64(0)).reshape(-1, model.states))
+
+
+def _load(path: Path) -> dict[str, NDArray[Any]]:
+    with path.open("rb") as file:
+        if not zipfile.is_zipfile(file):
+            raise ValueError("not an .npz file; write one with numpy.savez(path, transitions=P, rewards=R)")
+        file.seek(0)
+        try:
+            with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+                known_names("array", archive.files, _REQUIRED + _OPTIONAL)
+                for name in _REQUIRED:
+                    if name not in archive.files:
+                        raise ValueError(f"the array {name!r} is missing")
+                return {name: _member(archive, name) for name in archive.files}
+        except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+            raise ValueError(f"the file is damaged: {error}") from error
+
+
+def _member(archive: np.lib.npyio.NpzFile, name: str) -> NDArray[Any]:
+    try:
+        return np.asarray(archive[name])
+    except ValueError as error:
+        raise ValueError(f"{name} must be a dense array of numbers ({error})") from error
+
+
+def _check_layout(shape: tuple[int, ...], layout: str) -> None:
+    fitting = [name for name in LAYOUTS if len(shape) == 3 and shape[name.index("s")] == shape[2]]
+    if layout not in fitting:
+        hint = f"; for {LAYOUTS[fitting[0]]}, set layout: {fitting[0]}" if fitting else ""
+        raise ValueError(f"transitions has shape {shape}, but must be {LAYOUTS[layout]}{hint}")

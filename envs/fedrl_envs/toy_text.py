@@ -1,0 +1,52 @@
+"""The model of an env that lists its outcomes in `P`, as Gymnasium's toy-text envs do."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.spaces import Discrete
+
+from fedrl_envs.build import Outcome, from_outcomes
+from fedrl_envs.mdp import MDP
+
+
+def toy_text_model(env: gym.Env[Any, Any]) -> MDP | None:
+    """The model in `P` and `initial_state_distrib`, or None if the two do not describe `env`.
+
+    `P[observation][action]` lists (probability, next observation, reward, terminated).
+    """
+    table, initial = getattr(env, "P", None), getattr(env, "initial_state_distrib", None)
+    states, actions = env.observation_space, env.action_space
+    if not (isinstance(states, Discrete) and isinstance(actions, Discrete)):
+        return None
+    if not isinstance(table, Mapping | list | tuple) or initial is None or _departs_from_table(env):
+        return None
+    try:
+        outcomes = list(_outcomes(table, int(states.start), int(actions.start)))
+    except (TypeError, ValueError):
+        return None  # `P` has another form, so it means something else.
+    return from_outcomes(int(states.n), int(actions.n), outcomes, initial)
+
+
+def _departs_from_table(env: gym.Env[Any, Any]) -> bool:
+    """Whether Taxi's passenger may change their mind, or a subclass has replaced a toy-text env's rules."""
+    return bool(getattr(env, "fickle_passenger", False)) or any(
+        getattr(type(env), method) is not getattr(base, method)
+        for base in type(env).__mro__
+        if base.__module__.startswith("gymnasium.envs.toy_text.")
+        for method in ("step", "reset")
+    )
+
+
+def _outcomes(table: Any, first_state: int, first_action: int) -> Iterator[Outcome]:
+    for state, by_action in _indexed(table, first_state):
+        for action, listed in _indexed(by_action, first_action):
+            for probability, successor, reward, terminated in listed:
+                yield state, action, probability, successor - first_state, reward, terminated
+
+
+def _indexed(entries: Any, first: int) -> Iterator[tuple[int, Any]]:
+    """Entries by 0-based index. A mapping is keyed by the space's own values, which begin at `first`."""
+    if isinstance(entries, Mapping):
+        return ((key - first, entry) for key, entry in entries.items())
+    return enumerate(entries)
