@@ -1,0 +1,105 @@
+"""Connect this process to a Ray node, and undo what `ray.init` does to the process besides."""
+
+import faulthandler
+import logging
+import os
+import signal
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import ray
+from ray._private import ray_constants, utils, worker
+from ray._raylet import AuthenticationTokenLoader, Config
+from ray.job_config import JobConfig
+
+from fedrl.runtime import environment
+
+_DRIVER: environment.Variables = {**environment.QUIET, "RAY_RUNTIME_ENV_IGNORE_GITIGNORE": "1"}
+_SET_BY_RAY = ("PYTHONBREAKPOINT", "RAY_CLIENT_MODE")
+
+
+@contextmanager
+def connected(
+    address: str,
+    variables: environment.Variables,
+    *,
+    import_paths: Sequence[Path] = (),
+    runtime_env: dict[str, Any] | None = None,
+) -> Iterator[None]:
+    """Be a quiet driver of the node at `address`, with `variables` exported.
+
+    Workers search `import_paths`, which unlike a `runtime_env` lets prestarted workers serve.
+    """
+    with ExitStack() as stack:
+        stack.callback(_reread_settings)
+        to_restore = {name: os.environ.get(name) for name in _SET_BY_RAY}
+        stack.enter_context(environment.exported({**to_restore, **_DRIVER, **variables}))
+        _reread_settings()
+        stack.enter_context(_tamed())
+        stack.callback(_disconnect)
+        with _signals_deferred():
+            ray.init(
+                address,
+                job_config=JobConfig(_py_driver_sys_path=[str(path) for path in import_paths]),
+                runtime_env=runtime_env,
+                logging_level=logging.ERROR,
+                log_to_driver=False,
+            )
+        yield
+
+
+def _disconnect() -> None:
+    with _signals_deferred():
+        ray.shutdown()
+
+
+def _reread_settings() -> None:
+    """Make native code forget the settings and the token that it read from the environment."""
+    Config.initialize("")
+    AuthenticationTokenLoader.instance().reset_cache()
+
+
+@contextmanager
+def _tamed() -> Iterator[None]:
+    """Override the behaviour that Ray fixes at import, or for which it has no switch."""
+    ray_logger = logging.getLogger("ray")
+    with ExitStack() as stack:
+        stack.callback(ray_logger.setLevel, ray_logger.level)
+        if not faulthandler.is_enabled():
+            stack.callback(faulthandler.disable)
+        for module, name, value in (
+            # Else 127.0.0.1 is replaced by the address found by routing towards a public resolver.
+            (ray_constants, "ENABLE_RAY_CLUSTER", False),
+            # Else, under `uv run`, the working directory is uploaded and installed for each worker.
+            (ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False),
+            (utils, "set_sigterm_handler", lambda handler: None),
+            (worker, "print_to_stdstream", _log_notice),
+        ):
+            stack.enter_context(patch.object(module, name, value))
+        yield
+
+
+def _log_notice(notice: dict[str, Any], ignore_prefix: bool) -> None:
+    logging.getLogger("fedrl").debug("Ray: %s", "\n".join(notice["lines"]))
+
+
+@contextmanager
+def _signals_deferred() -> Iterator[None]:
+    """Hold SIGINT and SIGTERM until the block ends: Ray cannot undo half a connection."""
+    held: list[int] = []
+    handlers = {}
+    if threading.current_thread() is threading.main_thread():
+        for number in (signal.SIGINT, signal.SIGTERM):
+            if signal.getsignal(number) is not None:
+                handlers[number] = signal.signal(number, lambda received, frame: held.append(received))
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        for received in held:
+            signal.raise_signal(received)

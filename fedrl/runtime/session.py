@@ -1,0 +1,92 @@
+"""One way to get a Ray: the one already running, a cluster by address, or a private embedded one."""
+
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from fedrl.errors import InputError
+from fedrl.runtime import cluster, environment
+from fedrl.runtime.embedded import private_head
+
+
+@dataclass
+class _Shared:
+    """A process has one connection to Ray, which lasts until its last session ends."""
+
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    connection: ExitStack = field(default_factory=ExitStack)
+    sessions: int = 0
+
+
+_shared = _Shared()
+
+
+@contextmanager
+def session(address: str | None = None, modules: Sequence[Path] = ()) -> Iterator[None]:
+    """Have Ray initialised inside the block.
+
+    A Ray that is already initialised is used as it is and left running. Otherwise `address`
+    (HOST:PORT or "auto") names a cluster to join, and None starts a private Ray on this machine.
+    `modules` are the user's .py files and packages, which actors can then import.
+
+    Raises InputError if a module is missing, or if the cluster cannot be joined.
+    """
+    paths = [_checked(module) for module in modules]
+    with _shared.lock:
+        if "ray" not in sys.modules or not sys.modules["ray"].is_initialized():
+            _shared.connection.enter_context(_embedded(paths) if address is None else _joined(address, paths))
+        elif address not in (None, "auto"):
+            _refuse_other_cluster(address)
+        _shared.sessions += 1
+    try:
+        yield
+    finally:
+        with _shared.lock:
+            _shared.sessions -= 1
+            if not _shared.sessions:
+                _shared.connection.close()
+
+
+@contextmanager
+def _embedded(modules: Sequence[Path]) -> Iterator[None]:
+    with private_head() as head:
+        from fedrl.runtime.driver import connected  # imports Ray, which overlaps the node's start
+
+        folders = [module.parent for module in modules]
+        with connected(head.address, environment.private(head.token), import_paths=folders):
+            yield
+
+
+@contextmanager
+def _joined(address: str, modules: Sequence[Path]) -> Iterator[None]:
+    from ray.exceptions import RuntimeEnvSetupError
+
+    from fedrl.runtime.driver import connected
+
+    runtime_env = {"env_vars": environment.ONE_THREAD, "py_modules": [str(module) for module in modules]}
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(connected(cluster.joinable(address), {}, runtime_env=runtime_env))
+        except RuntimeEnvSetupError as error:
+            raise InputError(str(error)) from error
+        yield
+
+
+def _checked(module: Path) -> Path:
+    if not (module.is_dir() or (module.is_file() and module.suffix == ".py")):
+        raise InputError(f"{module} is neither a Python file nor a package.")
+    return module.absolute()
+
+
+def _refuse_other_cluster(address: str) -> None:
+    import ray
+
+    current = ray.get_runtime_context().gcs_address
+    if not cluster.same(address, current):
+        raise InputError(
+            f"This process already uses the Ray at {current}, so it cannot join {address}. "
+            "Drop the address, or call ray.shutdown() first."
+        )
