@@ -1,0 +1,7 @@
+"""The `fedrl` command."""
+
+from fedrl.cli.commands import app
+
+
+def main() -> None:
+    app(prog_name="fedrl")

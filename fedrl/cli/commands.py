@@ -1,0 +1,136 @@
+"""The commands and their arguments. Each imports what it needs when it runs, so that --help is quick."""
+
+import json
+import os
+import sys
+from collections.abc import Callable
+from contextlib import redirect_stdout
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import fedrl
+from fedrl.cli.failures import exit_on_failure
+
+if TYPE_CHECKING:
+    from fedrl.api import Result
+
+app = typer.Typer(
+    add_completion=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Address = Annotated[
+    str | None,
+    typer.Option("--address", metavar="ADDRESS", help="Join this Ray cluster, and start none of our own."),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print only the result to stdout, as JSON.")]
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"fedrl {fedrl.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Federated policy gradient, DQN and exact planning on Ray. Start with: fedrl train"""
+
+
+@app.command()
+@exit_on_failure()
+def train(
+    arguments: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[JOB] [key=value]...",
+            help="A job file or a preset (none: the demo), then changes such as algorithm.rounds=500.",
+        ),
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The run directory. Default: a new one in runs/.")
+    ] = None,
+    address: Address = None,
+    as_json: AsJson = False,
+) -> None:
+    """Train a job, and save the run in a directory."""
+    from fedrl.job.load import load_job
+
+    job = load_job(*_job_and_overrides(arguments or []))
+    _run(partial(fedrl.train, job, out, address=address), as_json)
+
+
+@app.command()
+@exit_on_failure()
+def resume(
+    directory: Annotated[Path, typer.Argument(metavar="DIR", help="The run directory.")],
+    overrides: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[key=value]...", help="Changes such as algorithm.rounds=1000."),
+    ] = None,
+    address: Address = None,
+    trust: Annotated[bool, typer.Option("--trust", help="Import the modules that the run names.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Go on after a stop, or raise a finished run's budget."""
+    _run(partial(fedrl.resume, directory, overrides=overrides or [], address=address, trust=trust), as_json)
+
+
+@app.command()
+@exit_on_failure()
+def presets(
+    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="The preset to print.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List the ready-made jobs, or print one as a job file."""
+    from fedrl.job import presets
+
+    if name is None:
+        descriptions = {preset: presets.describe(preset) for preset in presets.names()}
+        if as_json:
+            _print_json([{"name": preset, "description": text} for preset, text in descriptions.items()])
+        else:
+            width = max(map(len, descriptions))
+            print("\n".join(f"{preset:{width}}  {text}" for preset, text in descriptions.items()))
+    elif as_json:
+        from fedrl.job.document import parse
+
+        _print_json(parse(presets.read(name)))
+    else:
+        print(presets.read(name), end="")
+
+
+def _job_and_overrides(arguments: list[str]) -> tuple[str | None, list[str]]:
+    from fedrl.job.overrides import is_override
+
+    # A file may be called lr=0.1.yaml. Path.is_file would raise on an override too long for a file name.
+    if arguments and (not is_override(arguments[0]) or os.path.isfile(arguments[0])):  # noqa: PTH113
+        return arguments[0], arguments[1:]
+    return None, arguments
+
+
+def _run(start: "Callable[..., Result]", as_json: bool) -> None:
+    from fedrl.cli.progress import watch
+    from fedrl.cli.summary import print_summary
+
+    # Whatever a user's env prints must not mix with the result.
+    with redirect_stdout(sys.stderr), watch() as progress:
+        result = start(progress=progress)
+    if as_json:
+        _print_json({**result, "directory": str(result.directory)})
+    else:
+        print_summary(result, result.directory)
+
+
+def _print_json(result: object) -> None:
+    print(json.dumps(result, indent=2))

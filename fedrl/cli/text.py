@@ -1,0 +1,54 @@
+"""The words and number formats for results and metrics. A new metric needs only a row here."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+
+def printable(text: str) -> str:
+    """The text with its control characters spelled out, so that they cannot drive the terminal."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}" if 1e5 <= abs(value) < 1e12 else f"{value:.5g}"
+
+
+def count(value: int) -> str:
+    return f"{value:,}"
+
+
+def percent(share: float) -> str:
+    """Rounded down, so that only the whole is 100%."""
+    tenths = share * 1000 + 1e-6
+    return f"{math.floor(tenths) / 10:.1f}%" if math.isfinite(tenths) else str(share)
+
+
+class Figure(NamedTuple):
+    label: str
+    format: Callable[[Any], str]
+    note: str = ""
+
+
+# Each table is in the order of display. Keys that a run does not report are left out.
+SCORES = {
+    "value": Figure("value", number),
+    "optimal_value": Figure("optimum", number),
+    "gap": Figure("gap", number),
+    "gap_closed": Figure("gap closed", percent, "of the way from the uniform policy to the optimum"),
+    "eval_return": Figure("return", number, "on average, in evaluation episodes"),
+    "success_rate": Figure("success", percent, "of evaluation episodes"),
+}
+LIVE_SCORES = ("value", "gap", "eval_return", "success_rate")
+EFFORT = {
+    "rounds": Figure("rounds", count),
+    "env_steps": Figure("env steps", count),
+    "updates": Figure("updates", count),
+}
+AGENT_COLUMNS = {
+    "weight": Figure("weight", "{:.3g}".format),
+    "value": Figure("value", number),
+    "mean_value": Figure("on all rewards", number),
+    "eval_return": Figure("return", number),
+    "dropped_rounds": Figure("dropped rounds", count),
+}
