@@ -53,7 +53,7 @@ def train(
     arguments: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[JOB] [key=value]...",
+            metavar="JOB | key=value",
             help="A job file or a preset (none: the demo), then changes such as algorithm.rounds=500.",
         ),
     ] = None,
@@ -76,7 +76,7 @@ def resume(
     directory: Annotated[Path, typer.Argument(metavar="DIR", help="The run directory.")],
     overrides: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[key=value]...", help="Changes such as algorithm.rounds=1000."),
+        typer.Argument(metavar="key=value", help="Changes such as algorithm.rounds=1000."),
     ] = None,
     address: Address = None,
     trust: Annotated[bool, typer.Option("--trust", help="Import the modules that the run names.")] = False,
@@ -89,7 +89,7 @@ def resume(
 @app.command()
 @exit_on_failure()
 def presets(
-    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="The preset to print.")] = None,
+    name: Annotated[str | None, typer.Argument(metavar="NAME", help="The preset to print.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """List the ready-made jobs, or print one as a job file."""

@@ -55,12 +55,19 @@ def parse(text: str | bytes) -> Any:
     except ReaderError as error:
         raise InputError(f"Not UTF-8 text: {error.reason} at position {error.position}.") from None
     except MarkedYAMLError as error:
-        mark = error.problem_mark or error.context_mark
-        cause = ", ".join(filter(None, [error.context, error.problem]))
-        raise InputError(f"Bad YAML at line {mark.line + 1}, column {mark.column + 1}: {cause}.") from None
+        raise InputError(_syntax_message(error)) from None
     except (YAMLError, ValueError, LookupError, TypeError, AssertionError) as error:
         # ruamel lets these through for a scalar that does not fit its tag, or an unknown %YAML version.
         raise InputError(f"Bad YAML: {error}.") from None
+
+
+def _syntax_message(error: MarkedYAMLError) -> str:
+    mark = error.problem_mark or error.context_mark
+    cause = ", ".join(filter(None, [error.context, error.problem]))
+    message = f"Bad YAML at line {mark.line + 1}, column {mark.column + 1}: {cause}."
+    if "\N{NO-BREAK SPACE}" in mark.buffer:
+        return f"{message} The text has no-break spaces, which YAML does not take for spaces."
+    return message
 
 
 def _check_nodes(node: Node, key: Key, seen: "count[int]") -> None:
