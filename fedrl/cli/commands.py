@@ -15,7 +15,7 @@ import fedrl
 from fedrl.cli.failures import exit_on_failure
 
 if TYPE_CHECKING:
-    from fedrl.api import Result
+    from fedrl.runs.directory import Result
 
 app = typer.Typer(
     add_completion=False,
