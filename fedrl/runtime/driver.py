@@ -2,7 +2,6 @@
 
 import faulthandler
 import logging
-import os
 import signal
 import threading
 from collections.abc import Iterator, Sequence
@@ -13,13 +12,12 @@ from unittest.mock import patch
 
 import ray
 from ray._private import ray_constants, utils, worker
-from ray._raylet import AuthenticationTokenLoader, Config
+from ray._raylet import AuthenticationTokenLoader, Config  # type: ignore[attr-defined]
 from ray.job_config import JobConfig
 
 from fedrl.runtime import environment
 
 _DRIVER: environment.Variables = {**environment.QUIET, "RAY_RUNTIME_ENV_IGNORE_GITIGNORE": "1"}
-_SET_BY_RAY = ("PYTHONBREAKPOINT", "RAY_CLIENT_MODE")
 
 
 @contextmanager
@@ -36,8 +34,7 @@ def connected(
     """
     with ExitStack() as stack:
         stack.callback(_reread_settings)
-        to_restore = {name: os.environ.get(name) for name in _SET_BY_RAY}
-        stack.enter_context(environment.exported({**to_restore, **_DRIVER, **variables}))
+        stack.enter_context(environment.exported({**_DRIVER, **variables}))
         _reread_settings()
         stack.enter_context(_tamed())
         stack.callback(_disconnect)
@@ -76,6 +73,8 @@ def _tamed() -> Iterator[None]:
             (ray_constants, "ENABLE_RAY_CLUSTER", False),
             # Else, under `uv run`, the working directory is uploaded and installed for each worker.
             (ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False),
+            # Else both native code and Python code take over SIGTERM.
+            (ray_constants, "RAY_DISABLE_FAILURE_SIGNAL_HANDLER", True),
             (utils, "set_sigterm_handler", lambda handler: None),
             (worker, "print_to_stdstream", _log_notice),
         ):

@@ -11,11 +11,7 @@ ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
 )
 
-QUIET: Variables = {
-    "RAY_USAGE_STATS_ENABLED": "0",
-    "RAY_USAGE_STATS_REPORT_URL": "disabled",
-    "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1",  # else native code takes SIGTERM and dumps its stack
-}
+QUIET: Variables = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_USAGE_STATS_REPORT_URL": "disabled"}
 
 
 def private(token: str) -> Variables:
@@ -32,6 +28,11 @@ def private(token: str) -> Variables:
         "RAY_JOB_CONFIG_JSON_ENV_VAR": None,
         "RAY_LOG_TO_STDERR": None,
     }
+
+
+def overwritten_by_ray() -> Variables:
+    """The present values of what importing and initialising Ray will overwrite."""
+    return {name: os.environ.get(name) for name in ("PYTHONBREAKPOINT", "RAY_CLIENT_MODE")}
 
 
 def for_child(variables: Variables) -> dict[str, str]:

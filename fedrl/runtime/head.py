@@ -16,11 +16,11 @@ from typing import Any
 from unittest.mock import patch
 
 import psutil
-from ray import _raylet
 from ray._private import services
 from ray._private.node import Node
 from ray._private.parameter import RayParams
 from ray._private.resource_isolation_config import ResourceIsolationConfig
+from ray._raylet import persist_port  # type: ignore[attr-defined]
 
 _LONGEST_TEMP_ROOT = 80  # bytes: a socket's whole path may have 103 on macOS and 107 on Linux
 _MOST_PRESTARTED_WORKERS = 16
@@ -36,11 +36,11 @@ class _LeanNode(Node):
     def start_raylet(self, *args: Any, **options: Any) -> None:
         # The raylet waits for the dashboard agent to report these ports; -1 means "not served".
         for name in ("metrics_agent_port", "metrics_export_port", "dashboard_agent_listen_port"):
-            _raylet.persist_port(self.get_session_dir_path(), self.node_id, name, -1)
+            persist_port(self._session_dir, self.node_id, name, -1)
         launch = services.start_ray_process
 
         def launch_lean(command: list[str], *args: Any, **options: Any) -> Any:
-            cpus = int(self.get_resource_and_label_spec().num_cpus)
+            cpus = int(self.get_resource_and_label_spec().num_cpus)  # type: ignore[no-untyped-call]
             # Of a repeated flag the last one counts. The raylet insists on a living dashboard agent,
             # and `cat` lives until the raylet closes its stdin.
             flags = [
@@ -54,6 +54,11 @@ class _LeanNode(Node):
 
 
 def _start_node(directory: Path) -> Node:
+    settings: dict[str, Any] = {
+        "enable_worker_prestart": True,
+        "enable_metrics_collection": False,
+        "task_events_report_interval_ms": 0,
+    }
     params = RayParams(
         node_ip_address="127.0.0.1",
         temp_dir=str(directory),
@@ -61,14 +66,10 @@ def _start_node(directory: Path) -> Node:
         raylet_socket_name=str(directory / "raylet"),
         resources={"TPU": 0},  # a detected TPU is described by asking the metadata address
         no_monitor=True,
-        include_log_monitor=False,
+        include_log_monitor=False,  # type: ignore[arg-type]
         include_dashboard=False,
         resource_isolation_config=ResourceIsolationConfig(),
-        _system_config={
-            "enable_worker_prestart": True,
-            "enable_metrics_collection": False,
-            "task_events_report_interval_ms": 0,
-        },
+        _system_config=settings,
     )
     return _LeanNode(params, head=True, shutdown_at_exit=False, ray_init_cluster=True)
 

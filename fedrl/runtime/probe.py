@@ -7,7 +7,7 @@ import sys
 from ray._common.usage.usage_lib import get_cluster_metadata
 from ray._private import ray_constants, services, utils
 from ray._private.authentication.authentication_token_setup import ensure_token_if_auth_enabled
-from ray._raylet import GcsClient
+from ray._raylet import GcsClient  # type: ignore[attr-defined]
 from ray.exceptions import AuthenticationError
 
 from fedrl.runtime.cluster import split_address
@@ -22,10 +22,11 @@ def _try(address: str) -> str:
     socket.create_connection(split_address(resolved), timeout=_SECONDS).close()
     ensure_token_if_auth_enabled(create_token_if_missing=False)
     client = GcsClient(address=resolved)
-    utils.check_version_info(get_cluster_metadata(client), "this machine")
+    if metadata := get_cluster_metadata(client):
+        utils.check_version_info(metadata, "this machine")
     nodes = client.get_all_node_info(timeout=_SECONDS)
     alive = {node_id.hex() for node_id, node in nodes.items() if node.state == node.ALIVE}
-    if alive.isdisjoint(services.find_node_ids()):
+    if alive.isdisjoint(services.find_node_ids()):  # type: ignore[no-untyped-call]
         raise RuntimeError("this machine is not one of its nodes. Run the command on one that is.")
     return resolved
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 import ray
-from ray._private.worker import global_worker
+from ray.experimental.internal_kv import internal_kv_get_gcs_client
 
 from fedrl.errors import InputError
 
@@ -33,9 +33,8 @@ def require(bundles: list[dict[str, float]]) -> None:
     A bundle, such as {"CPU": 1, "GPU": 0.5}, must fit on one node. An autoscaling cluster may still
     grow, so there a message is logged instead of the InputError.
     """
-    nodes = [
-        node for node in global_worker.gcs_client.get_all_node_info().values() if node.state == node.ALIVE
-    ]
+    known = internal_kv_get_gcs_client().get_all_node_info().values()  # type: ignore[no-untyped-call]
+    nodes = [node for node in known if node.state == node.ALIVE]
     capacities = [dict(node.resources_total) for node in nodes]
     if fits(bundles, capacities):
         return

@@ -37,7 +37,10 @@ def session(address: str | None = None, modules: Sequence[Path] = ()) -> Iterato
     paths = [_checked(module) for module in modules]
     with _shared.lock:
         if "ray" not in sys.modules or not sys.modules["ray"].is_initialized():
-            _shared.connection.enter_context(_embedded(paths) if address is None else _joined(address, paths))
+            with ExitStack() as stack:
+                stack.enter_context(environment.exported(environment.overwritten_by_ray()))
+                stack.enter_context(_embedded(paths) if address is None else _joined(address, paths))
+                _shared.connection.push(stack.pop_all())
         elif address not in (None, "auto"):
             _refuse_other_cluster(address)
         _shared.sessions += 1
