@@ -1,0 +1,147 @@
+"""The Bellman operator T, and the bounds on the optimum that one application of it proves.
+
+Values are held as offset + relative. At gamma near 1 most of a value is common to all states. Keeping that
+part out of the sums makes rounding scale with the differences between states, not with 1 / (1 - gamma).
+"""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from fedrl.tabular import _kernels
+from fedrl.tabular._kernels import Floats, Indices
+from fedrl.tabular._linear import EPSILON, max_norm
+from fedrl.tabular._sparse import Sparse
+from fedrl.tabular.chain import Chain, check_gamma
+from fedrl.tabular.policies import softmax
+from fedrl_envs.mdp import MDP
+
+
+class Values(NamedTuple):
+    """offset + relative in the states that have an action. In the others, both it and `relative` are 0."""
+
+    offset: float
+    relative: Floats
+
+
+@dataclass(frozen=True)
+class Backup:
+    """What one application of T says of the values v."""
+
+    values: Values
+    residual: Floats
+    """T v - v."""
+    lowest: float
+    highest: float
+    """The extremes of the residual over the states that have an action."""
+    noise: float
+    """A bound on the rounding error of each residual."""
+    actions: Indices
+    policy: Floats | None
+    """The softmax policy that attains T v, where there is entropy."""
+
+    @property
+    def largest(self) -> float:
+        return max(self.highest, -self.lowest)
+
+
+class Bellman:
+    """T v = max over actions of r + gamma P v, or the soft maximum at temperature `entropy`."""
+
+    def __init__(self, mdp: MDP, gamma: float, entropy: float) -> None:
+        check_gamma(gamma)
+        if not 0.0 <= entropy < math.inf:
+            raise ValueError(f"entropy must be finite and at least 0, not {entropy}.")
+        self._mdp, self._gamma, self._entropy = mdp, gamma, entropy
+        self._rows = Sparse.of(mdp.rows)
+        self._pairs = (
+            np.ascontiguousarray(mdp.rewards, np.float64),
+            np.ascontiguousarray(mdp.row_of, np.int32),
+            np.ascontiguousarray(mdp.mask),
+        )
+        self._live = np.asarray(np.einsum("sa->s", mdp.mask))
+        self._terminal = np.flatnonzero(~self._live)
+        # A row's leak is the share of a constant that one discounted step through it loses.
+        self._leaks = (1.0 - gamma) + gamma * _kernels.deficits(*self._rows, self._live)
+        self._longest_row = int(self._rows.lengths.max(initial=0))
+        self._leak_error = (self._longest_row * EPSILON) ** 2
+        self.least_leak = float(self._leaks.min(initial=1.0)) * (1 - 4 * EPSILON) - self._leak_error
+        self._most_leak = float(self._leaks.max(initial=1.0 - gamma)) * (1 + 4 * EPSILON) + self._leak_error
+        if not self.least_leak > 0.0:
+            raise ValueError(f"At gamma {gamma} the values diverge: a row sums to 1 / gamma or more.")
+
+    def backup(self, values: Values) -> Backup:
+        offset, relative = values
+        spread = max_norm(relative)
+        futures = -offset * self._leaks
+        if spread:
+            futures += self._gamma * self._rows.dot(relative)
+        best, actions = _kernels.greedy(*self._pairs, futures)
+        policy = None
+        if self._entropy:
+            rewards, row_of, mask = self._pairs
+            with np.errstate(over="ignore"):
+                policy = softmax((rewards + futures.take(row_of) - best[:, None]) / self._entropy, mask)
+            best -= self._entropy * np.log(np.where(self._live, policy[np.arange(len(best)), actions], 1.0))
+        residual = best - relative
+        lowest, highest = self._extremes(residual)
+        # A sum of n products errs by at most n * EPSILON / 2 of its terms; the rest covers single operations.
+        noise = math.ulp(0.0) * (self._longest_row + 4) + abs(offset) * self._leak_error
+        noise += EPSILON * (self._longest_row / 2 + 3) * spread
+        noise += EPSILON * (2 * max(highest, -lowest) + 3 * abs(offset) * self._most_leak)
+        noise += EPSILON * 4 * self._mdp.actions * self._entropy
+        if not math.isfinite(noise):
+            raise OverflowError("The values do not fit in float64. Scale the rewards down.")
+        return Backup(values, residual, lowest, highest, noise, actions, policy)
+
+    def bracket(self, lowest: float, highest: float, noise: float) -> tuple[float, float]:
+        """Bounds on v* - T v, and on the same for the greedy policy's value, from the residual's extremes.
+
+        They are MacQueen's, in the form that Porteus gave them for rows of unequal sum.
+        """
+        tails = [(1.0 - leak) / leak for leak in (self.least_leak, self._most_leak)]
+        low = min((lowest - noise) * tail for tail in tails)
+        high = max((highest + noise) * tail for tail in tails)
+        margin = noise + 2 * EPSILON * max(high, -low)
+        return low - margin, high + margin
+
+    def chain(self, backup: Backup) -> Chain:
+        """The greedy policy's chain."""
+        if backup.policy is None:
+            return Chain.of_actions(self._mdp, backup.actions, self._gamma)
+        return Chain.of_policy(self._mdp, backup.policy, self._gamma)
+
+    def add(self, values: Values, change: Floats) -> Values:
+        """values + change, with the offset moved to their middle."""
+        relative = values.relative + change
+        lowest, highest = self._extremes(relative)
+        middle = lowest / 2 + highest / 2
+        relative -= middle
+        relative[self._terminal] = 0.0
+        return Values(values.offset + middle, relative)
+
+    def absolute(self, values: Values, change: Floats) -> Floats:
+        """values + change as one plain array."""
+        return np.where(self._live, values.offset + (values.relative + change), 0.0)
+
+    def propagate(self, values: Values, noise: float) -> Values:
+        """Raise values that lie below the optimum by two Gauss-Seidel sweeps, where those are cheap.
+
+        News of a reward then crosses a corridor at once, where each greedy step moves it by one state.
+        The sweeps cannot share rows, so a model that relies on sharing is left alone.
+        """
+        _, row_of, mask = self._pairs
+        if self._rows.lengths[row_of[mask]].sum() > 16 * (len(self._rows.columns) + mask.size):
+            return values
+        offset, relative = values
+        raised = _kernels.greedy_gauss_seidel(
+            *self._rows, *self._pairs, offset * self._leaks, relative, self._gamma, noise
+        )
+        return Values(offset, raised)
+
+    def _extremes(self, vector: Floats) -> tuple[float, float]:
+        if len(self._terminal):
+            vector = vector[self._live]
+        return (float(vector.min()), float(vector.max())) if len(vector) else (0.0, 0.0)

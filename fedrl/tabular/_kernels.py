@@ -1,0 +1,292 @@
+"""The compiled inner loops of the tabular solvers.
+
+A sparse matrix is passed as its three CSR arrays. Indices are cast to unsigned, which spares Numba's test
+for a negative index at every entry. No loop is reordered or threaded, so results repeat bit for bit.
+"""
+
+from collections.abc import Callable
+from functools import cache, wraps
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numpy import uint32
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Indices = NDArray[np.int32]
+Mask = NDArray[np.bool_]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def _input(element: Any, dimensions: int = 1) -> Any:
+    return cast(Any, numba.types.Array)(element, dimensions, "C", readonly=True)
+
+
+_REAL, _FLAG = numba.float64, numba.boolean
+_VECTOR, _TABLE, _INDICES = _input(_REAL), _input(_REAL, 2), _input(numba.int32)
+_SPARSE = (_INDICES, _INDICES, _VECTOR)
+_MASK, _ROW_OF = _input(_FLAG, 2), _input(numba.int32, 2)
+
+
+def _kernel(*signature: Any) -> Callable[[Function], Function]:
+    """Compile on first use, for one signature that writable and read-only arrays both match."""
+
+    def decorate(function: Function) -> Function:
+        @cache
+        def compiled() -> Any:
+            return numba.njit(signature, cache=True, error_model="numpy")(function)
+
+        return cast(Function, wraps(function)(lambda *arguments: compiled()(*arguments)))
+
+    return decorate
+
+
+@numba.njit(inline="always")
+def _row_dot(starts: Indices, columns: Indices, weights: Floats, row: int, vector: Floats) -> float:
+    total = 0.0
+    for entry in range(uint32(starts[row]), uint32(starts[row + 1])):
+        total += weights[entry] * vector[uint32(columns[entry])]
+    return total
+
+
+@_kernel(*_SPARSE, _VECTOR)
+def multiply(starts: Indices, columns: Indices, weights: Floats, vector: Floats) -> Floats:
+    result = np.empty(len(starts) - 1)
+    for row in range(len(result)):
+        result[row] = _row_dot(starts, columns, weights, row, vector)
+    return result
+
+
+@_kernel(*_SPARSE, _input(_FLAG))
+def deficits(starts: Indices, columns: Indices, weights: Floats, counted: Mask) -> Floats:
+    """What the counted columns of each row lack of 1, in twice the working precision."""
+    result = np.empty(len(starts) - 1)
+    for row in range(len(result)):
+        coarse, fine = 1.0, 0.0
+        for entry in range(uint32(starts[row]), uint32(starts[row + 1])):
+            weight = weights[entry] if counted[uint32(columns[entry])] else 0.0
+            rounded = (weight + 1.0) - 1.0  # A multiple of 2**-52, so sums of these are exact.
+            coarse -= rounded
+            fine -= weight - rounded
+        result[row] = coarse + fine
+    return result
+
+
+@_kernel(*_SPARSE, *_SPARSE, _REAL)
+def sparse_product(
+    starts: Indices,
+    columns: Indices,
+    weights: Floats,
+    right_starts: Indices,
+    right_columns: Indices,
+    right_weights: Floats,
+    factor: float,
+) -> tuple[Indices, Indices, Floats]:
+    """factor * left @ right. Entries that share a place are left apart, not added up."""
+    size = 0
+    for middle in columns:
+        size += right_starts[middle + 1] - right_starts[middle]
+    if size >= 2**31:
+        raise MemoryError("The policy's transition matrix has more than 2**31 entries.")
+    new_starts = np.zeros(len(starts), np.int32)
+    new_columns, new_weights = np.empty(size, np.int32), np.empty(size)
+    filled = 0
+    for row in range(len(starts) - 1):
+        for entry in range(uint32(starts[row]), uint32(starts[row + 1])):
+            middle, weight = columns[entry], factor * weights[entry]
+            for right in range(uint32(right_starts[middle]), uint32(right_starts[middle + 1])):
+                new_columns[uint32(filled)] = right_columns[right]
+                new_weights[uint32(filled)] = weight * right_weights[right]
+                filled += 1
+        new_starts[row + 1] = filled
+    return new_starts, new_columns, new_weights
+
+
+@_kernel(*_SPARSE)
+def dense_factors(starts: Indices, columns: Indices, weights: Floats) -> Floats:
+    """L and U of I - M in one array. Diagonal dominance makes pivoting needless."""
+    size = len(starts) - 1
+    factors = np.zeros((size, size))
+    for row in range(size):
+        for entry in range(uint32(starts[row]), uint32(starts[row + 1])):
+            factors[row, uint32(columns[entry])] -= weights[entry]
+        factors[row, row] += 1.0
+        for pivot in range(row):
+            if factors[row, pivot] != 0.0:
+                multiple = factors[row, pivot] / factors[pivot, pivot]
+                factors[row, pivot] = multiple
+                for column in range(uint32(pivot + 1), uint32(size)):
+                    factors[row, column] -= multiple * factors[pivot, column]
+    return factors
+
+
+@_kernel(_TABLE, _VECTOR, _FLAG)
+def dense_solve(factors: Floats, target: Floats, transposed: bool) -> Floats:
+    size = len(target)
+    result = np.empty(size)
+    for row in range(size):
+        total = target[row]
+        for column in range(row):
+            total -= (factors[column, row] if transposed else factors[row, column]) * result[column]
+        result[row] = total / factors[row, row] if transposed else total
+    for row in range(size - 1, -1, -1):
+        total = result[row]
+        for column in range(row + 1, size):
+            total -= (factors[column, row] if transposed else factors[row, column]) * result[column]
+        result[row] = total if transposed else total / factors[row, row]
+    return result
+
+
+@_kernel(*_SPARSE, _VECTOR, _REAL, numba.int64, _REAL)
+def series(
+    starts: Indices, columns: Indices, weights: Floats, target: Floats, goal: float, limit: int, rate: float
+) -> Floats:
+    """Sum b + M b + M M b + ..., and add the greatest constant that leaves no residual negative.
+
+    Stops at a residual of `goal`, after `limit` sweeps, or once the residual falls by less than `rate`
+    a sweep (0: never).
+    """
+    size = len(target)
+    total, term, following, leaks = np.zeros(size), np.empty(size), np.empty(size), np.ones(size)
+    for row in range(size):
+        term[row] = target[row]
+        for entry in range(uint32(starts[row]), uint32(starts[row + 1])):
+            leaks[row] -= weights[entry]
+        leaks[row] = max(leaks[row], 2.0**-53)
+    shift, expected = 0.0, np.inf
+    for sweep in range(limit):
+        shift, residual = np.inf, 0.0
+        for row in range(size):
+            total[row] += term[row]
+            following[row] = _row_dot(starts, columns, weights, row, term)
+            shift = min(shift, following[row] / leaks[row])
+        term, following = following, term
+        for row in range(size):
+            residual = max(residual, term[row] - shift * leaks[row])
+        if residual <= goal or residual > expected:
+            break
+        if rate > 0.0:
+            expected = 4.0 * residual if sweep == 0 else rate * expected
+    for row in range(size):
+        total[row] += shift
+    return total
+
+
+@_kernel(_INDICES, _INDICES)
+def postorder(starts: Indices, columns: Indices) -> Indices:
+    """The rows in depth-first order, each after those that it leads to, as far as cycles allow."""
+    size = len(starts) - 1
+    order, stack, visited = np.empty(size, np.int32), np.empty(size, np.int32), np.zeros(size, np.int32)
+    explored = np.zeros(size, np.int32)
+    done = 0
+    for root in range(size):
+        depth = -1 if visited[root] else 0
+        stack[0], visited[root] = root, 1
+        while depth >= 0:
+            row = stack[depth]
+            entry = starts[row] + explored[row]
+            if entry == starts[row + 1]:
+                order[done] = row
+                done += 1
+                depth -= 1
+                continue
+            explored[row] += 1
+            if not visited[columns[entry]]:
+                depth += 1
+                stack[depth], visited[columns[entry]] = columns[entry], 1
+    return order
+
+
+@_kernel(*_SPARSE, _INDICES, _VECTOR)
+def gauss_seidel(
+    starts: Indices, columns: Indices, weights: Floats, order: Indices, target: Floats
+) -> Floats:
+    """One sweep on x = b + M x, from x = 0."""
+    result = np.zeros(len(target))
+    for row in order:
+        total, diagonal = target[row], 1.0
+        for entry in range(uint32(starts[row]), uint32(starts[row + 1])):
+            total += weights[entry] * result[uint32(columns[entry])]
+            if columns[entry] == row:
+                diagonal -= weights[entry]
+        result[row] = total / diagonal
+    return result
+
+
+@_kernel(_TABLE, _MASK)
+def softmax(logits: Floats, mask: Mask) -> Floats:
+    states, actions = mask.shape
+    policy = np.zeros((states, actions))
+    for state in range(states):
+        top, total = -np.inf, 0.0
+        for action in range(actions):
+            if mask[state, action]:
+                top = max(top, logits[state, action])
+        for action in range(actions):
+            if mask[state, action]:
+                policy[state, action] = np.exp(logits[state, action] - top)
+                total += policy[state, action]
+        for action in range(actions):
+            if mask[state, action]:
+                policy[state, action] /= total
+    return policy
+
+
+@_kernel(_TABLE, _ROW_OF, _MASK)
+def row_choices(policy: Floats, row_of: Indices, mask: Mask) -> tuple[Indices, Indices, Floats]:
+    """The sparse (S, R) matrix of the probability that each state leads to each row."""
+    states, actions = mask.shape
+    starts = np.zeros(states + 1, np.int32)
+    columns, weights = np.empty(states * actions, np.int32), np.empty(states * actions)
+    filled = 0
+    for state in range(states):
+        for action in range(actions):
+            if mask[state, action] and policy[state, action] != 0.0:
+                columns[filled], weights[filled] = row_of[state, action], policy[state, action]
+                filled += 1
+        starts[state + 1] = filled
+    return starts, columns[:filled], weights[:filled]
+
+
+@_kernel(_TABLE, _ROW_OF, _MASK, _VECTOR)
+def greedy(rewards: Floats, row_of: Indices, mask: Mask, futures: Floats) -> tuple[Floats, Indices]:
+    """Each state's best reward + futures[row] and the first action that has it; 0 and 0 if it is terminal."""
+    states, actions = mask.shape
+    values, choices = np.empty(states), np.empty(states, np.int32)
+    for state in range(states):
+        best, choice = -np.inf, 0
+        for action in range(actions):
+            if mask[state, action]:
+                value = rewards[state, action] + futures[uint32(row_of[state, action])]
+                choice = action if value > best else choice
+                best = max(best, value)
+        values[state], choices[state] = best if mask[state, choice] else 0.0, choice
+    return values, choices
+
+
+@_kernel(*_SPARSE, _TABLE, _ROW_OF, _MASK, _VECTOR, _VECTOR, _REAL, _REAL)
+def greedy_gauss_seidel(
+    starts: Indices,
+    columns: Indices,
+    weights: Floats,
+    rewards: Floats,
+    row_of: Indices,
+    mask: Mask,
+    charges: Floats,
+    values: Floats,
+    gamma: float,
+    noise: float,
+) -> Floats:
+    """Bellman backups in place, up the states and down again. Only gains above the noise are taken."""
+    states, actions = mask.shape
+    result = values.copy()
+    for visit in range(2 * states):
+        state = min(visit, 2 * states - 1 - visit)
+        for action in range(actions):
+            if mask[state, action]:
+                row = row_of[state, action]
+                future = gamma * _row_dot(starts, columns, weights, row, result) - charges[row]
+                if rewards[state, action] + future > result[state] + noise:
+                    result[state] = rewards[state, action] + future
+    return result

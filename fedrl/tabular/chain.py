@@ -1,0 +1,103 @@
+"""The Markov chain that a policy makes of a model."""
+
+from typing import Self
+
+import numpy as np
+
+from fedrl.tabular import _kernels
+from fedrl.tabular._kernels import Floats, Indices
+from fedrl.tabular._linear import DENSE_SIZE, LinearSystem
+from fedrl.tabular._sparse import Sparse
+from fedrl_envs.mdp import MDP
+
+_FEW_STATES = 32
+
+
+def check_gamma(gamma: float) -> None:
+    if not 0.0 <= gamma < 1.0:
+        raise ValueError(f"gamma must be at least 0 and less than 1, not {gamma}.")
+
+
+class Chain:
+    """Discounted sums along a policy's chain. Solves on one chain share their set-up and factorisation.
+
+    The transition matrix is choices @ rows: a state picks a row, and the row picks the next state.
+    Where rows are shared, rows @ choices is the same chain seen half a step later, and is far smaller.
+    """
+
+    def __init__(self, choices: Sparse, rows: Sparse, gamma: float) -> None:
+        check_gamma(gamma)
+        self._gamma = gamma
+        self._halves = _shared_rows(choices, rows)
+        if self._halves is None:
+            self._system = LinearSystem(choices.times(rows, gamma))
+        else:
+            choices, rows = self._halves
+            self._system = LinearSystem(rows.times(choices, gamma))
+
+    @classmethod
+    def of_policy(cls, mdp: MDP, policy: Floats, gamma: float) -> Self:
+        """`policy` is (S, A), the probability of each action."""
+        if policy.shape != mdp.mask.shape:
+            raise ValueError(f"The policy has shape {policy.shape}, and the model {mdp.mask.shape}.")
+        choices = _kernels.row_choices(
+            np.ascontiguousarray(policy, np.float64),
+            np.ascontiguousarray(mdp.row_of, np.int32),
+            np.ascontiguousarray(mdp.mask),
+        )
+        return cls(Sparse(*choices), Sparse.of(mdp.rows), gamma)
+
+    @classmethod
+    def of_actions(cls, mdp: MDP, actions: Indices, gamma: float) -> Self:
+        """`actions` is (S,), a valid action for each state that has one."""
+        pairs = np.arange(0, mdp.mask.size, mdp.actions) + actions
+        live = mdp.mask.take(pairs)
+        starts = np.zeros(mdp.states + 1, np.int32)
+        np.cumsum(live, out=starts[1:])
+        taken = mdp.row_of.take(pairs[live]).astype(np.int32, copy=False)
+        return cls(Sparse(starts, taken, np.ones(len(taken))), Sparse.of(mdp.rows), gamma)
+
+    def values(self, rewards: Floats, goal: float = 0.0, sweeps: int | None = None) -> Floats:
+        """The discounted sum of `rewards` (S,) from each state.
+
+        By default it is exact to rounding. Work may stop at a Bellman residual of `goal`. With `sweeps`,
+        the result is a lower bound from at most that many backups, and no system is solved.
+        """
+        rewards = np.ascontiguousarray(rewards, np.float64)
+        target = rewards if self._halves is None else self._halves[1].dot(rewards)
+        if sweeps is None:
+            solution = self._system.solve(target, goal=goal)
+        else:
+            solution = self._system.sweep(target, goal, sweeps)
+        return solution if self._halves is None else rewards + self._gamma * self._halves[0].dot(solution)
+
+    def occupancy(self, initial: Floats) -> Floats:
+        """The discounted number of visits to each state, from the distribution `initial` (S,)."""
+        initial = np.ascontiguousarray(initial, np.float64)
+        if self._halves is None:
+            visits = self._system.solve(initial, transposed=True)
+        else:
+            choices, rows = self._halves
+            row_visits = self._system.solve(choices.spread(initial, rows.height), transposed=True)
+            visits = initial + self._gamma * rows.spread(row_visits, choices.height)
+        return np.maximum(visits, 0.0)
+
+
+def _shared_rows(choices: Sparse, rows: Sparse) -> tuple[Sparse, Sparse] | None:
+    """Both matrices cut down to the rows in use, if the chain over those is the cheaper one to solve."""
+    states = choices.height
+    if states <= _FEW_STATES:
+        return None
+    in_use = np.zeros(rows.height, np.bool_)
+    in_use[choices.columns] = True
+    count = int(np.count_nonzero(in_use))
+    if count == len(choices.columns):
+        return None
+    used, lengths = np.flatnonzero(in_use).astype(np.int32), rows.lengths
+    entries_by_state = lengths[choices.columns].sum()
+    entries_by_row = lengths[used].sum() * len(choices.columns) / states
+    if count >= min(states, DENSE_SIZE) and 2 * entries_by_row > entries_by_state:
+        return None
+    renumbered = np.cumsum(in_use, dtype=np.int32)[choices.columns] - 1
+    selection = Sparse(np.arange(count + 1, dtype=np.int32), used, np.ones(count))
+    return Sparse(choices.starts, renumbered, choices.weights), selection.times(rows)

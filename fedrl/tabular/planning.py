@@ -1,0 +1,177 @@
+"""Value iteration and policy iteration, with error bounds that hold in floating point.
+
+Both repeat one step: take the policy that is greedy for the values, and move the values towards that
+policy's own. Value iteration moves them by backups alone, and policy iteration solves for them. Both stop
+on the bound that the Bellman residual proves, never on a repeated policy, so ties cannot make them cycle.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from fedrl.tabular._bellman import Bellman, Values
+from fedrl.tabular._kernels import Floats, Indices
+from fedrl.tabular._linear import EPSILON, max_norm
+from fedrl.tabular.chain import Chain
+from fedrl_envs.mdp import MDP
+
+_SWEEPS = 50
+"""The most backups under one greedy policy in a step of value iteration."""
+_QUICK_STEPS = 8
+"""A model that needs more steps than this is taken to mix slowly."""
+_PATIENCE = 50
+"""Steps without a better bound, near the level of rounding, after which no better one is expected."""
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    values: Floats
+    """(S,): the estimate of the optimal values."""
+    actions: Indices
+    """(S,): the greedy action, the first of equals. It is 0 in a terminal state."""
+    error_bound: float
+    """No value is further than this from the optimal one."""
+    loss_bound: float
+    """The greedy policy loses at most this in any state. With entropy, that policy is
+    softmax(action values / entropy), and `actions` are its likeliest."""
+    iterations: int
+
+
+class ToleranceError(ValueError):
+    """Rounding keeps the bounds above the tolerance. `solution` is where the solver got to."""
+
+    def __init__(self, tolerance: float, reachable: float, solution: Solution) -> None:
+        super().__init__(tolerance, reachable, solution)
+        self.tolerance, self.reachable, self.solution = tolerance, reachable, solution
+
+    def __str__(self) -> str:
+        return (
+            f"A tolerance of {self.tolerance:g} cannot be proved in float64 for this model and gamma. "
+            f"Ask for {self.reachable:g} or more."
+        )
+
+
+class Planner(ABC):
+    """A solver that advances a step at a time. It is done when both bounds are within the tolerance."""
+
+    def __init__(self, mdp: MDP, gamma: float, tolerance: float, entropy: float = 0.0) -> None:
+        if not tolerance >= 0.0:
+            raise ValueError(f"tolerance must be at least 0, not {tolerance}.")
+        self._bellman = Bellman(mdp, gamma, entropy)
+        self._tolerance = tolerance
+        self.iterations = self._stalls = 0
+        self._best_bound = math.inf
+        self._move_to(Values(0.0, np.zeros(mdp.states)))
+        self._first_residual = self._backup.largest
+
+    @property
+    def done(self) -> bool:
+        return max(self.solution.error_bound, self.solution.loss_bound) <= self._tolerance
+
+    def step(self) -> None:
+        """Improve `solution`. Raises ToleranceError if that is needed and rounding prevents it."""
+        if self.done:
+            return
+        if self._at_rounding():
+            raise ToleranceError(self._tolerance, self._reachable(), self.solution)
+        bellman, backup = self._bellman, self._backup
+        # Chasing residuals that may be mere rounding would swing tied actions to and fro.
+        residual = np.where(np.abs(backup.residual) > backup.noise, backup.residual, 0.0)
+        # As in an inexact Newton method, evaluate loosely while the policy is still likely to change.
+        span = backup.highest - backup.lowest
+        goal = span * min(0.03, 0.3 * span / self._first_residual)
+        goal = max(goal, min(0.1 * span, 0.5 * self._tolerance * bellman.least_leak), 0.1 * backup.noise)
+        values = bellman.add(backup.values, self._evaluate(bellman.chain(backup), residual, goal))
+        self.iterations += 1
+        if self.iterations > _QUICK_STEPS:
+            values = bellman.propagate(values, backup.noise)
+        self._move_to(values)
+        near_rounding = self._backup.largest * bellman.least_leak <= self._backup.noise
+        improved = self.solution.loss_bound < self._best_bound
+        self._stalls = self._stalls + 1 if near_rounding and not improved else 0
+        self._best_bound = min(self._best_bound, self.solution.loss_bound)
+
+    def solve(self) -> Solution:
+        while not self.done:
+            self.step()
+        return self.solution
+
+    def get_state(self) -> dict[str, Floats]:
+        """Arrays from which a planner built with the same arguments goes on with identical bits."""
+        offset, relative = self._backup.values
+        return {
+            "relative_values": relative.copy(),
+            "offset": np.array([offset]),
+            "progress": np.array([self.iterations, self._stalls, self._best_bound]),
+        }
+
+    def set_state(self, state: Mapping[str, Floats]) -> None:
+        relative = np.array(state["relative_values"], np.float64)
+        if relative.shape != self.solution.values.shape:
+            raise ValueError("The saved values belong to a model with another number of states.")
+        iterations, stalls, best_bound = state["progress"]
+        self.iterations, self._stalls, self._best_bound = int(iterations), int(stalls), float(best_bound)
+        self._move_to(Values(float(state["offset"][0]), relative))
+
+    @abstractmethod
+    def _evaluate(self, chain: Chain, residual: Floats, goal: float) -> Floats:
+        """The change that takes the values towards the greedy policy's: the residual's discounted sum."""
+
+    def _move_to(self, values: Values) -> None:
+        self._backup = backup = self._bellman.backup(values)
+        low, high = self._bellman.bracket(backup.lowest, backup.highest, backup.noise)
+        estimate = self._bellman.absolute(values, backup.residual + (low / 2 + high / 2))
+        error_bound = (high - low) / 2 + EPSILON * max_norm(estimate)
+        self.solution = Solution(estimate, backup.actions, error_bound, high - low, self.iterations)
+
+    def _at_rounding(self) -> bool:
+        return self._backup.largest <= 2 * self._backup.noise or self._stalls >= _PATIENCE
+
+    def _reachable(self) -> float:
+        """A round tolerance above the bounds of any values that are as near to rounding as these."""
+        residual = max(self._backup.largest, 2 * self._backup.noise)
+        low, high = self._bellman.bracket(-residual, residual, self._backup.noise)
+        return float(f"{1.5 * max(high - low, self.solution.error_bound):.0e}")
+
+
+class ValueIteration(Planner):
+    """Value iteration with extrapolation, in which cheap backups under the greedy policy follow each full one.
+
+    This is the modified form of Puterman and Shin (1978). The values rise monotonically to the optimum.
+    """
+
+    def _evaluate(self, chain: Chain, residual: Floats, goal: float) -> Floats:
+        # Backups whose net effect is below the values' last digit get nowhere, as on a periodic chain.
+        return chain.values(residual, goal, None if self._stalls else _SWEEPS)
+
+
+class PolicyIteration(Planner):
+    """Howard's policy iteration, with evaluations that grow exact as the policy settles."""
+
+    def _evaluate(self, chain: Chain, residual: Floats, goal: float) -> Floats:
+        return chain.values(residual, goal)
+
+    def limit(self) -> Floats:
+        """Step until only rounding is left, and return the greedy policy's exact values."""
+        while not (self.done or self._at_rounding()):
+            self.step()
+        backup = self._backup
+        return self._bellman.absolute(backup.values, self._bellman.chain(backup).values(backup.residual))
+
+
+def value_iteration(mdp: MDP, gamma: float, tolerance: float) -> Solution:
+    """Values and a policy within `tolerance` of the optimum in every state, or a ToleranceError."""
+    return ValueIteration(mdp, gamma, tolerance).solve()
+
+
+def policy_iteration(mdp: MDP, gamma: float, tolerance: float, entropy: float = 0.0) -> Solution:
+    """As `value_iteration`. With `entropy`, the optimum is that of the reward r - entropy * log(policy)."""
+    return PolicyIteration(mdp, gamma, tolerance, entropy).solve()
+
+
+def optimal_values(mdp: MDP, gamma: float, entropy: float = 0.0) -> Floats:
+    """(S,): the optimal values, as accurately as float64 allows."""
+    return PolicyIteration(mdp, gamma, 0.0, entropy).limit()
