@@ -1,0 +1,83 @@
+"""From a job to its Gymnasium env, with every likely mistake explained."""
+
+import inspect
+import sys
+import warnings
+from collections.abc import Mapping
+from difflib import get_close_matches
+from importlib import import_module
+from importlib.machinery import PathFinder
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec, load_env_creator
+
+import fedrl_envs  # noqa: F401  (registers our envs)
+from fedrl.errors import InputError
+from fedrl.job.schema import Job
+from fedrl_envs.mdp import MDP
+from fedrl_envs.models import model_of
+
+Env = gym.Env[Any, Any]
+
+
+def import_user_module(job: Job, name: str) -> Any:
+    if job.code is not None and job.code not in sys.path:
+        sys.path.insert(0, job.code)
+    try:
+        return import_module(name)
+    except Exception as error:
+        raise InputError(f"Cannot import {name!r} (looked in {job.code} first): {_cause(error)}") from error
+
+
+def user_modules(job: Job) -> list[Path]:
+    """The files and packages beside the job file that the job names. Actors need them too."""
+    found = []
+    for name in sorted({module.partition(".")[0] for module in job.modules}):
+        spec = PathFinder.find_spec(name, [job.code]) if job.code else None
+        if spec is not None:
+            found.append(Path(next(iter(spec.submodule_search_locations or [str(spec.origin)]))))
+    return found
+
+
+def env_spec(job: Job) -> EnvSpec:
+    module, _, name = job.env.id.rpartition(":")
+    if module:
+        import_user_module(job, module)
+    if name not in gym.registry:
+        nearest = get_close_matches(name, gym.registry, n=1)
+        hint = f"Did you mean {nearest[0]!r}?" if nearest else "Name an env of your own as module:Id."
+        raise InputError(f"env.id: no env is registered as {name!r}. {hint}")
+    return gym.registry[name]
+
+
+def takes_argument(job: Job, name: str) -> bool:
+    creator = env_spec(job).entry_point
+    try:
+        creator = load_env_creator(creator) if isinstance(creator, str) else creator
+    except Exception as error:
+        raise InputError(f"Cannot make {job.env.id}: {_cause(error)}") from error
+    return creator is not None and name in inspect.signature(creator).parameters
+
+
+def make_env(job: Job, args: Mapping[str, Any] | None = None) -> Env:
+    """The job's env, with `args` laid over its own."""
+    spec = env_spec(job)
+    try:
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            return gym.make(spec.id, **{"disable_env_checker": True, **job.env.args, **(args or {})})
+    except Exception as error:
+        cause = _cause(error).partition(" was raised from the environment creator")[0]
+        raise InputError(f"Cannot make {job.env.id}: {cause}") from error
+
+
+def finite_model(env: Env) -> MDP | None:
+    try:
+        return model_of(env)
+    except ValueError as error:
+        raise InputError(str(error)) from error
+
+
+def _cause(error: Exception) -> str:
+    return str(error) if isinstance(error, ValueError | TypeError) else f"{type(error).__name__}: {error}"

@@ -1,0 +1,46 @@
+"""All that passes between the server and its agents: parameters, step sizes, gradients and updates."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedrl.federated.rules import Vector
+
+
+class AnchorRequest(NamedTuple):
+    round: int
+    parameters: Vector
+
+
+class UpdateRequest(NamedTuple):
+    round: int
+    parameters: Vector
+    lr: Vector | float
+    mean_anchor: Vector | None
+    """None asks for uncorrected steps."""
+
+
+Request = AnchorRequest | UpdateRequest
+
+
+class Replies(NamedTuple):
+    agents: NDArray[np.intp]
+    vectors: Vector
+    """One row for each agent that replied."""
+    env_steps: int
+
+
+def merge(parts: Sequence[Replies]) -> Replies:
+    return Replies(
+        np.concatenate([part.agents for part in parts]),
+        np.concatenate([part.vectors for part in parts]),
+        sum(part.env_steps for part in parts),
+    )
+
+
+class Agents(Protocol):
+    def ask(self, request: Request, agents: Sequence[int]) -> Replies:
+        """The replies of those agents that answered, in any order. A request may be repeated."""
+        ...

@@ -1,0 +1,32 @@
+"""The default step size, read from the size of the agents' gradients.
+
+A softmax objective curves in proportion to its own gradient (Mei et al., ICML 2021), so dividing by the
+agents' root-mean-square gradient bounds how far a round moves each parameter, at any reward scale. Every
+agent uses the same step for the whole round, so the corrections still cancel and the objective stays the same.
+"""
+
+import numpy as np
+
+from fedrl.federated.rules import Vector, weighted_mean
+
+REACH = 0.7  # how far a parameter moves in the first round if all agents agree on it
+MEMORY = 0.9  # the share of the scale that a round keeps
+FLOOR = 0.1  # this share of the largest size is added to each, so a rare state takes no wild step
+PATIENCE = 200  # rounds until the reach has fallen by a factor of sqrt(2)
+
+
+def track_scale(scale: Vector, gradients: Vector, weights: Vector) -> Vector:
+    """The mean square gradient of each parameter. It rises at once and falls slowly."""
+    latest = weighted_mean(np.square(gradients, dtype=np.float64), weights)
+    return np.maximum(latest, MEMORY * scale + (1 - MEMORY) * latest)
+
+
+def default_lr(scale: Vector, round_: int, local_steps: int) -> Vector:
+    """A step size for each parameter."""
+    size = np.sqrt(scale)
+    largest = size.max()
+    if largest == 0:
+        return size
+    reach = REACH / np.sqrt(1 + round_ / PATIENCE)
+    lr: Vector = reach / local_steps / (size + FLOOR * largest)
+    return lr

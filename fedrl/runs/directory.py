@@ -1,0 +1,146 @@
+"""The run directory: its files, and the lock that gives it one writer."""
+
+import json
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, Self
+
+from filelock import FileLock, Timeout
+
+from fedrl.errors import InputError
+from fedrl.job.load import dump_job
+from fedrl.job.schema import Job
+from fedrl.runs import archive
+from fedrl.runs.atomic import write_text
+from fedrl.runs.policy import POLICY_FILE
+from fedrl.runs.trainer import Metrics, State
+
+log = logging.getLogger("fedrl")
+
+FORMAT = 1
+_LOCK = ".lock"
+
+
+class Result(dict[str, Any]):
+    """The content of result.json. Its keys are attributes too."""
+
+    directory: Path
+
+    def __getattr__(self, key: str) -> Any:
+        try:
+            return self[key]
+        except KeyError:
+            raise AttributeError(f"This result has no {key!r}.") from None
+
+
+class RunDirectory:
+    def __init__(self, path: Path) -> None:
+        self.path = path.absolute()
+        self.job_file = self.path / "job.yaml"
+        self.policy_file = self.path / POLICY_FILE
+        self.metrics_file = self.path / "metrics.jsonl"
+        self.result_file = self.path / "result.json"
+        self.checkpoints = self.path / "checkpoints"
+
+    @classmethod
+    @contextmanager
+    def create(cls, path: Path) -> Iterator[Self]:
+        """Claim a new or empty directory. If nothing gets written, it is left as it was found."""
+        run = cls(path)
+        run._refuse_occupied()
+        existed = path.exists()
+        try:
+            with run._locked():
+                run._refuse_occupied()
+                try:
+                    yield run
+                finally:
+                    if not run.job_file.exists():
+                        (run.path / _LOCK).unlink(missing_ok=True)
+        finally:
+            if not existed:
+                with suppress(OSError):
+                    run.path.rmdir()
+
+    @classmethod
+    @contextmanager
+    def reopen(cls, path: Path) -> Iterator[Self]:
+        run = cls(path)
+        if not (run.job_file.is_file() and run.metrics_file.is_file()):
+            raise InputError(f"{path} is not a run directory: it needs a job.yaml and a metrics.jsonl.")
+        with run._locked():
+            yield run
+
+    def _refuse_occupied(self) -> None:
+        if self.path.is_file() or (
+            self.path.is_dir() and {entry.name for entry in self.path.iterdir()} - {_LOCK}
+        ):
+            hint = ", or go on with that run by `fedrl resume`" if self.metrics_file.exists() else ""
+            raise InputError(f"{self.path} is occupied. Choose another directory{hint}.")
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        lock = FileLock(self.path / _LOCK, blocking=False)
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock.acquire()
+        except Timeout:
+            raise InputError(f"Another process is writing to {self.path}.") from None
+        except OSError as error:
+            raise InputError(f"Cannot write to {self.path}: {error.strerror}.") from error
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def begin(self, job: Job, checkpoint: State | None) -> None:
+        """Record the job, and cut the metrics back to the checkpoint that the run goes on from."""
+        write_text(self.job_file, dump_job(job))
+        with self.metrics_file.open("ab") as metrics:
+            metrics.truncate(min(metrics.tell(), checkpoint["metrics_bytes"] if checkpoint else 0))
+
+    def append_metrics(self, rows: list[Metrics]) -> None:
+        with self.metrics_file.open("ab") as metrics:
+            metrics.write("".join(_json(row) + "\n" for row in rows).encode())
+
+    def write_result(self, fields: Metrics) -> Result:
+        text = _json({"format": FORMAT, **fields}, indent=2)
+        write_text(self.result_file, text + "\n")
+        result = Result(json.loads(text))
+        result.directory = self.path
+        return result
+
+    def save_checkpoint(self, position: int, state: State) -> None:
+        """Keeps the checkpoint before this one too, in case this one is damaged later."""
+        with self.metrics_file.open("ab") as metrics:
+            os.fsync(metrics.fileno())
+            state = {**state, "metrics_bytes": metrics.tell()}
+        self.checkpoints.mkdir(exist_ok=True)
+        file = self.checkpoints / f"{position:015}.safetensors"
+        archive.save(file, "checkpoint", state)
+        for old in [other for other in self._checkpoint_files() if other < file][1:]:
+            old.unlink()
+
+    def load_checkpoint(self) -> State | None:
+        """The newest checkpoint that is whole."""
+        for file in self._checkpoint_files():
+            try:
+                state: State = archive.load(file, "checkpoint")
+                return state
+            except archive.DamagedError as error:
+                log.warning("%s Going on from the checkpoint before it, or from the start.", error)
+        return None
+
+    def _checkpoint_files(self) -> list[Path]:
+        return sorted(self.checkpoints.glob("[0-9]*.safetensors"), reverse=True)
+
+
+def _json(fields: Metrics, indent: int | None = None) -> str:
+    """Strict JSON, which has no NaN or infinity: those become null."""
+    try:
+        return json.dumps(fields, indent=indent, allow_nan=False)
+    except ValueError:
+        return json.dumps(json.loads(json.dumps(fields), parse_constant=lambda _: None), indent=indent)

@@ -1,0 +1,102 @@
+"""The one training loop: it paces any Trainer, and decides when to evaluate, stop and checkpoint."""
+
+import pkgutil
+from time import monotonic
+
+from fedrl.errors import InputError
+from fedrl.job.schema import Job
+from fedrl.runs.trainer import Metrics, Progress, State, Trainer
+
+CHUNK_SECONDS = 0.2  # about how long a signal or the progress bar waits
+EVALUATIONS = 20  # in a run, by default
+
+
+class Loop:
+    def __init__(self, job: Job) -> None:
+        self.trainer: Trainer = pkgutil.resolve_name(job.algorithm.trainer)(job)
+        job = self.trainer.job
+        self.budget: int = getattr(job.algorithm, job.algorithm.budget_key)
+        if job.evaluation.every is None:
+            evaluation = job.evaluation.model_copy(update={"every": max(self.budget // EVALUATIONS, 1)})
+            job = job.model_copy(update={"evaluation": evaluation})
+        self.job = job
+        self.latest: Metrics = {}
+        self.train_seconds = 0.0
+        self._chunk = 1
+        self._saved_at = monotonic()
+        self._targets = job.stop.model_dump(exclude_none=True, exclude={"seconds"})
+        self._fingerprint = self.trainer.fingerprint()
+        for key in self._targets:
+            if key not in self.trainer.reports:
+                raise InputError(f"stop.{key} could never be met: this job measures no {key}.")
+            if not job.evaluation.every:
+                raise InputError(f"stop.{key} is checked at evaluations, so evaluation.every cannot be 0.")
+
+    def advance(self) -> list[Metrics]:
+        """Train for a moment, never past an evaluation or a checkpoint, and return the new rows of metrics."""
+        start = self.trainer.position
+        marks = [start - start % every + every for every in self._intervals() if every]
+        began = monotonic()
+        rows = self.trainer.advance(min(start + self._chunk, self.budget, *marks))
+        seconds = monotonic() - began
+        self.train_seconds += seconds
+        position = self.trainer.position
+        self._chunk = max(
+            1, min(4 * self._chunk, int((position - start) * CHUNK_SECONDS / max(seconds, 1e-6)))
+        )
+
+        if self._at(self.job.evaluation.every) or self.stopped_by():
+            if not rows or rows[-1][self.trainer.unit] != position:
+                rows.append({self.trainer.unit: position})
+            rows[-1].update(self.trainer.evaluate())
+        for row in rows:
+            self.latest.update(row)
+        return rows
+
+    def stopped_by(self) -> str | None:
+        """The key of `stop` that has been met, or "budget", or None while the run should go on."""
+        for key, target in self._targets.items():
+            score = self.latest.get(key)
+            if score is not None and (score <= target if key == "gap" else score >= target):
+                return key
+        if self.trainer.position >= self.budget:
+            return "budget"
+        if self.job.stop.seconds is not None and self.train_seconds >= self.job.stop.seconds:
+            return "seconds"
+        return None
+
+    def checkpoint_due(self) -> bool:
+        if self.job.checkpoint.every is None:
+            return monotonic() - self._saved_at >= self.job.checkpoint.seconds
+        return self._at(self.job.checkpoint.every)
+
+    def progress(self) -> Progress:
+        return Progress(self.trainer.position, self.budget, self.trainer.unit, self.latest)
+
+    def get_state(self) -> State:
+        self._saved_at = monotonic()
+        return {
+            "trainer": self.trainer.get_state(),
+            "fingerprint": self._fingerprint,
+            "train_seconds": self.train_seconds,
+            "latest": self.latest,
+        }
+
+    def set_state(self, state: State) -> None:
+        if state["fingerprint"] != self._fingerprint:
+            raise InputError(
+                "The env's data has changed since this run began. Restore it, or start a new run."
+            )
+        self.trainer.set_state(state["trainer"])
+        self.train_seconds, self.latest = state["train_seconds"], state["latest"]
+        if self.trainer.position > self.budget:
+            raise InputError(
+                f"algorithm.{self.job.algorithm.budget_key} cannot be {self.budget}: "
+                f"the run is already at {self.trainer.position}."
+            )
+
+    def _intervals(self) -> tuple[int | None, int | None]:
+        return self.job.evaluation.every, self.job.checkpoint.every
+
+    def _at(self, every: int | None) -> bool:
+        return bool(every and self.trainer.position % every == 0)

@@ -1,0 +1,87 @@
+"""Drives a loop to its end, and keeps its run directory up to date on the way."""
+
+import shlex
+from collections.abc import Callable
+from contextlib import suppress
+from threading import Event
+
+from threadpoolctl import threadpool_limits
+
+from fedrl import __version__
+from fedrl.errors import InputError, Interrupted
+from fedrl.runs.directory import Result, RunDirectory
+from fedrl.runs.loop import Loop
+from fedrl.runs.policy import save_policies
+from fedrl.runs.signals import stop_requests
+from fedrl.runs.trainer import Metrics, Progress, State
+
+Callback = Callable[[Metrics], object]
+ProgressCallback = Callable[[Progress], object]
+
+
+class Run:
+    def __init__(self, loop: Loop, directory: RunDirectory, checkpoint: State | None = None) -> None:
+        self.loop, self.directory, self.checkpoint = loop, directory, checkpoint
+        self._facts: Metrics = {
+            "fedrl": __version__,
+            "algorithm": loop.job.algorithm.name,
+            "env": loop.job.env.id,
+        }
+
+    def mark_resumed(self) -> None:
+        if self.checkpoint is not None:
+            self.loop.set_state(self.checkpoint)
+        self._facts["resumed_from"] = self.loop.trainer.position
+
+    def play(
+        self, address: str | None, callback: Callback | None, progress: ProgressCallback | None
+    ) -> Result:
+        if address is not None and self.loop.job.resources.actors == 0:
+            raise InputError("An address was given, but resources.actors is 0, which runs in this process.")
+        # One BLAS thread, as in the actors, makes the bits the same wherever the work runs.
+        with stop_requests() as stop, threadpool_limits(1), self.loop.trainer.running(address):
+            self.directory.begin(self.loop.job, self.checkpoint)
+            self.checkpoint = None
+            self._record("running")
+            try:
+                self._train(stop, callback, progress)
+                self._save()
+                stopped_by = self.loop.stopped_by()
+                if stopped_by:
+                    return self._record("completed", stopped_by=stopped_by, **self.loop.trainer.summary())
+            except KeyboardInterrupt:
+                pass
+            except Exception as error:
+                with suppress(OSError):
+                    self._record("failed", error=str(error))
+                raise
+            self._record("interrupted")
+        raise Interrupted(
+            f"Stopped at {self.loop.trainer.unit} {self.loop.trainer.position}. "
+            f"Go on with: fedrl resume {shlex.quote(str(self.directory.path))}"
+        )
+
+    def _train(self, stop: Event, callback: Callback | None, progress: ProgressCallback | None) -> None:
+        while not (self.loop.stopped_by() or stop.is_set()):
+            rows = self.loop.advance()
+            self.directory.append_metrics(rows)
+            if self.loop.checkpoint_due() and not self.loop.stopped_by():
+                self._save()
+            try:
+                for row in rows if callback else ():
+                    callback(row)  # type: ignore[misc]
+                if progress:
+                    progress(self.loop.progress())
+            except BaseException:
+                self._save()  # a fault in the user's own code costs no training
+                raise
+
+    def _save(self) -> None:
+        trainer = self.loop.trainer
+        self.directory.save_checkpoint(trainer.position, self.loop.get_state())
+        save_policies(self.directory.policy_file, trainer.policy(), trainer.agent_policies())
+
+    def _record(self, status: str, **fields: object) -> Result:
+        trainer = self.loop.trainer
+        progress = {"train_seconds": self.loop.train_seconds, f"{trainer.unit}s": trainer.position}
+        return self.directory.write_result({"status": status, **self._facts, **progress, **fields})

@@ -1,0 +1,23 @@
+"""SIGINT and SIGTERM as a request to stop at the next point where a checkpoint is whole."""
+
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+
+@contextmanager
+def stop_requests() -> Iterator[threading.Event]:
+    """The first signal sets the event. A second one interrupts at once."""
+    requested = threading.Event()
+
+    def handle(*_: object) -> None:
+        if requested.is_set():
+            raise KeyboardInterrupt
+        requested.set()
+
+    with ExitStack() as restore:
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                restore.callback(signal.signal, number, signal.signal(number, handle) or signal.SIG_DFL)
+        yield requested

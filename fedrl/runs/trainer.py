@@ -1,0 +1,67 @@
+"""The few calls that every algorithm offers to the training loop."""
+
+from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, NamedTuple
+
+from fedrl.job.schema import Job
+from fedrl.runs.policy import Policy
+
+Metrics = dict[str, Any]
+"""JSON values."""
+State = dict[str, Any]
+"""JSON values and NumPy arrays, nested in any way."""
+
+
+class Progress(NamedTuple):
+    position: int
+    budget: int
+    unit: str
+    metrics: Metrics
+
+
+class Trainer(ABC):
+    """Building one checks the job against its env, and starts nothing."""
+
+    job: Job
+    """The job, with the defaults that depend on the env or on other keys written out."""
+    unit: str
+    """What `position` counts, and its key in a row of metrics."""
+    reports: frozenset[str] = frozenset()
+    """The keys of `stop` that this run's metrics can meet."""
+
+    @property
+    @abstractmethod
+    def position(self) -> int: ...
+
+    def running(self, address: str | None) -> AbstractContextManager[object]:
+        """Holds whatever `advance` needs, such as actors."""
+        return nullcontext()
+
+    @abstractmethod
+    def advance(self, until: int) -> list[Metrics]:
+        """Train up to this position. Neither the outcome nor the rows may depend on how a run is cut up."""
+
+    @abstractmethod
+    def evaluate(self) -> Metrics:
+        """Score the present policy, without disturbing training."""
+
+    @abstractmethod
+    def summary(self) -> Metrics:
+        """This algorithm's part of the result."""
+
+    @abstractmethod
+    def policy(self) -> Policy | None: ...
+
+    def agent_policies(self) -> dict[str, Policy]:
+        return {}
+
+    def fingerprint(self) -> int:
+        """A checksum of the data that the job reads. A run cannot be resumed on other data."""
+        return 0
+
+    @abstractmethod
+    def get_state(self) -> State: ...
+
+    @abstractmethod
+    def set_state(self, state: State) -> None: ...

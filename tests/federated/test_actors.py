@@ -1,0 +1,75 @@
+"""Federations on Ray end with the bits that they have in process."""
+
+import os
+import signal
+import threading
+
+import psutil
+import pytest
+from support.jobs import metrics, policy_bytes, random_job
+
+import fedrl
+from fedrl.runtime.session import session
+
+
+@pytest.fixture(scope="module", autouse=True)
+def ray_session():
+    with session():
+        yield
+
+
+def train(job, folder, actors, **options):
+    return fedrl.train(
+        job, folder / str(actors), overrides=[f"resources.actors={actors}"], **options
+    ).directory
+
+
+@pytest.mark.parametrize(
+    ("job", "placements"),
+    [
+        (random_job(3, rounds=8), [1, 2, 3]),
+        (random_job(3, rounds=8, name="local-pg"), [2]),
+        (random_job(3, {"states": 150, "dynamics_heterogeneity": 0.3}, rounds=3, gradient="exact"), ["auto"]),
+        (random_job(2, {"states": 20_000}, rounds=2, name="fedavg-pg"), [2]),  # through the object store
+    ],
+)
+def test_the_placement_does_not_change_a_bit(tmp_path, job, placements):
+    reference = train(job, tmp_path, 0)
+    for actors in placements:
+        directory = train(job, tmp_path, actors)
+        assert policy_bytes(directory) == policy_bytes(reference)
+        assert metrics(directory) == metrics(reference)
+
+
+def actor_processes(title):
+    children = psutil.Process().children(recursive=True)
+    return [child for child in children if child.status() != "zombie" and title in " ".join(child.cmdline())]
+
+
+def test_killing_an_agent_host_and_then_the_server_does_not_change_a_bit(tmp_path):
+    job = random_job(4, rounds=600)
+    victims, killed = {100: "ray::AgentHost", 300: "ray::ParameterServer"}, []
+
+    def kill(title):
+        killed.append(actor_processes(title)[0].pid)
+        os.kill(killed[-1], signal.SIGKILL)
+
+    def sabotage(row):
+        if row["round"] in victims:  # a moment later, so that a round is under way
+            threading.Timer(0.01, kill, [victims[row["round"]]]).start()
+
+    disturbed, reference = train(job, tmp_path, 2, callback=sabotage), train(job, tmp_path, 0)
+    assert len(killed) == 2
+    assert policy_bytes(disturbed) == policy_bytes(reference)
+    assert metrics(disturbed) == metrics(reference)
+
+
+def test_more_cpus_than_the_cluster_has_are_refused(tmp_path):
+    with pytest.raises(fedrl.InputError, match="CPU"):
+        fedrl.train(random_job(), tmp_path / "run", overrides=["resources.actors=1", "resources.cpus=9999"])
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_failure_in_the_server_reaches_the_caller_as_it_is(tmp_path):
+    with pytest.raises(fedrl.RunError, match=r"^No agent gave a finite reply"):
+        train(random_job(2, {"reward_scale": 1e100}, lr=1e300), tmp_path, 1)

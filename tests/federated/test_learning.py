@@ -1,0 +1,111 @@
+"""Whole federations, through `fedrl.train`."""
+
+import numpy as np
+import pytest
+from support.jobs import bandit_job, random_job
+
+import fedrl
+
+
+def probabilities(result, states=1, **options):
+    policy = fedrl.load_policy(result.directory, **options)
+    return np.array([policy.probabilities(state) for state in range(states)])
+
+
+@pytest.mark.parametrize(("name", "expected"), [("fast-fedpg", 0.989324), ("fedavg-pg", 0.531593)])
+def test_the_correction_removes_the_drift(tmp_path, name, expected):
+    settings = {"gamma": 0.5, "gradient": "exact", "lr": 0.25, "local_steps": 10, "rounds": 200}
+    result = fedrl.train(bandit_job(tmp_path, [(1, 0), (0, 0.9)], name=name, **settings), tmp_path / "run")
+    assert probabilities(result)[0, 0] == pytest.approx(expected, abs=1e-6)
+
+
+@pytest.mark.parametrize(("weights", "best"), [(None, 0), ([1, 6, 6], 1)])
+def test_rewards_count_by_their_size_and_weight(tmp_path, weights, best):
+    result = fedrl.train(bandit_job(tmp_path, [(10, 0), (0, 1), (0, 1)], weights), tmp_path / "run")
+    assert fedrl.load_policy(result.directory).act(0) == best
+    assert result.gap_closed > 0.98
+
+
+@pytest.mark.parametrize("lr", [0.3, None])
+def test_eight_identical_agents_are_the_same_as_one(tmp_path, lr):
+    jobs = [random_job(n, {"reward_heterogeneity": 0}, gradient="exact", lr=lr, rounds=10) for n in (1, 8)]
+    one, eight = (probabilities(fedrl.train(job, tmp_path / str(job["agents"])), 10) for job in jobs)
+    assert eight == pytest.approx(one, abs=1e-10)
+    assert one.max() > 0.9
+
+
+@pytest.mark.parametrize("name", ["fast-fedpg", "fedavg-pg"])
+@pytest.mark.parametrize("gradient", ["sampled", "exact"])
+def test_the_default_step_gives_one_policy_at_any_reward_scale(tmp_path, name, gradient):
+    jobs = {
+        scale: random_job(4, {"reward_scale": scale}, name=name, gradient=gradient)
+        for scale in (1e-3, 1, 1e3)
+    }
+    small, plain, large = (
+        probabilities(fedrl.train(job, tmp_path / str(key)), 10) for key, job in jobs.items()
+    )
+    assert small == pytest.approx(plain, abs=1e-6)
+    assert large == pytest.approx(plain, abs=1e-6)
+
+
+def test_the_defaults_close_the_gap_where_agents_alone_do_not(tmp_path):
+    args = {"reward_heterogeneity": 1, "model_seed": 77}
+    together = fedrl.train(random_job(8, args), tmp_path / "together")
+    alone = fedrl.train(random_job(8, args, name="local-pg"), tmp_path / "alone")
+    assert together.gap_closed > 0.98
+    assert alone.gap_closed < 0.6
+
+
+@pytest.mark.parametrize("heterogeneity", [0, 1])
+def test_entropy_leads_to_the_soft_optimum(tmp_path, heterogeneity):
+    job = random_job(4, {"reward_heterogeneity": heterogeneity}, gradient="exact", entropy=0.3)
+    result = fedrl.train(job, tmp_path / "soft")
+    assert result.gap < 1e-6
+    assert (
+        0.5
+        < result.optimal_value
+        - fedrl.train(job, tmp_path / "hard", overrides=["algorithm.entropy=0"]).optimal_value
+    )
+
+
+def test_local_pg_saves_and_scores_a_policy_for_each_agent(tmp_path):
+    result = fedrl.train(bandit_job(tmp_path, [(1, 0), (0, 3)], name="local-pg", gamma=0.5), tmp_path / "run")
+    assert [agent["value"] for agent in result.agents] == pytest.approx([2, 6], abs=0.01)
+    assert [agent["mean_value"] for agent in result.agents] == pytest.approx([1, 3], abs=0.01)
+    assert [fedrl.load_policy(result.directory, agent).act(0) for agent in (0, "agent-1")] == [0, 1]
+    with pytest.raises(fedrl.InputError, match="a policy for each agent"):
+        fedrl.load_policy(result.directory)
+
+
+def test_an_invalid_action_is_never_chosen(tmp_path):
+    result = fedrl.train(bandit_job(tmp_path, [(-np.inf, -2, -1)], gamma=0.5), tmp_path / "run")
+    assert probabilities(result)[0] == pytest.approx([0, 0, 1], abs=0.01)
+    assert probabilities(result)[0, 0] == 0
+    assert result.optimal_value == pytest.approx(-2)
+
+
+def test_different_dynamics_give_values_but_no_gap(tmp_path):
+    job = random_job(3, {"dynamics_heterogeneity": 0.5}, rounds=20)
+    result = fedrl.train(job, tmp_path / "run")
+    assert result.value == pytest.approx(np.mean([agent["value"] for agent in result.agents]))
+    assert result.value > result.uniform_value
+    assert "gap" not in result
+    with pytest.raises(fedrl.InputError, match="measures no gap"):
+        fedrl.train(job, tmp_path / "other", overrides=["stop.gap=0.1"])
+
+
+def test_a_toy_text_env_is_a_model(tmp_path):
+    job = {**random_job(2, gamma=0.99), "env": {"id": "FrozenLake-v1"}}
+    result = fedrl.train(job, tmp_path / "run")
+    assert result.optimal_value == pytest.approx(0.542025932, abs=1e-6)
+    assert result.gap_closed > 0.9
+
+
+@pytest.mark.parametrize(
+    ("rewards", "message"),
+    [([(1, 0), (1, 0, 0)], "agent-1 has Discrete"), ([(1, 0), (1, -np.inf)], "action 1 in state 0")],
+)
+def test_agents_that_do_not_match_are_refused(tmp_path, rewards, message):
+    with pytest.raises(fedrl.InputError, match=message):
+        fedrl.train(bandit_job(tmp_path, rewards), tmp_path / "run")
+    assert not (tmp_path / "run").exists()

@@ -1,0 +1,118 @@
+"""A run that is stopped in any way goes on to the same bits."""
+
+import json
+import os
+import signal
+import subprocess
+
+import numpy as np
+import pytest
+from support.jobs import FEDRL, bandit_job, command, metrics, policy_bytes, random_job, result_of, write_job
+
+import fedrl
+
+JOB = {**random_job(rounds=40), "evaluation": {"every": 10}, "checkpoint": {"every": 10}}
+
+
+def assert_same_run(directory, reference):
+    assert policy_bytes(directory) == policy_bytes(reference)
+    assert metrics(directory) == metrics(reference)
+
+
+@pytest.mark.parametrize("name", ["fast-fedpg", "fedavg-pg", "local-pg"])
+def test_raising_the_budget_gives_the_longer_run(tmp_path, name):
+    whole = fedrl.train(JOB, tmp_path / "whole", overrides=[f"algorithm.name={name}"])
+    fedrl.train(JOB, tmp_path / "part", overrides=[f"algorithm.name={name}", "algorithm.rounds=20"])
+    resumed = fedrl.resume(tmp_path / "part", overrides=["algorithm.rounds=40"])
+    assert_same_run(resumed.directory, whole.directory)
+    assert (resumed.resumed_from, resumed.rounds, resumed.env_steps) == (20, 40, whole.env_steps)
+
+
+@pytest.mark.parametrize(
+    ("number", "actors"), [(signal.SIGINT, "auto"), (signal.SIGTERM, 0), (signal.SIGKILL, 0)]
+)
+def test_a_signalled_command_resumes(tmp_path, number, actors):
+    job = {**random_job(rounds=3000), "checkpoint": {"seconds": 0.01} if number == signal.SIGKILL else {}}
+    out = tmp_path / "run"
+    arguments = [*FEDRL, "train", write_job(tmp_path, job), f"resources.actors={actors}", "--out", out]
+    with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True, start_new_session=True) as process:
+        for _ in range(2 if number == signal.SIGKILL else 1):
+            assert process.stderr.readline().startswith("round")
+        os.killpg(process.pid, number)
+        message = process.stderr.read()
+    if number != signal.SIGKILL:
+        assert process.returncode == 130
+        assert "fedrl resume" in message
+        assert result_of(out)["status"] == "interrupted"
+
+    resumed = json.loads(command("resume", out, "resources.actors=0", "--json").stdout)
+    assert 0 < resumed["resumed_from"] < resumed["rounds"] == 3000
+    assert_same_run(out, fedrl.train(job, tmp_path / "whole").directory)
+
+
+@pytest.mark.parametrize(("damaged", "resumed_from"), [(1, 30), (2, 0)])
+def test_a_damaged_checkpoint_falls_back(tmp_path, caplog, damaged, resumed_from):
+    whole, run = (fedrl.train(JOB, tmp_path / name).directory for name in ("whole", "run"))
+    older, newer = sorted((run / "checkpoints").iterdir())
+    newer.write_bytes(newer.read_bytes()[:-1] + b"\x55")
+    if damaged == 2:
+        older.write_bytes(older.read_bytes()[:100])
+    assert fedrl.resume(run).resumed_from == resumed_from
+    assert caplog.text.count("is damaged") == damaged
+    assert_same_run(run, whole)
+
+
+def test_a_fault_in_the_callback_loses_no_training(tmp_path):
+    def callback(row):
+        if row["round"] == 25:
+            raise ZeroDivisionError
+
+    with pytest.raises(ZeroDivisionError):
+        fedrl.train(JOB, tmp_path / "run", callback=callback)
+    assert result_of(tmp_path / "run")["status"] == "failed"
+    assert fedrl.resume(tmp_path / "run").resumed_from >= 25
+
+
+def test_a_run_that_met_its_target_stays_stopped(tmp_path):
+    first = fedrl.train(JOB, tmp_path / "run", overrides=["stop.gap=0.5"])
+    assert first.stopped_by == "gap"
+    assert first.gap <= 0.5
+    assert fedrl.resume(first.directory).rounds == first.rounds < 40
+    assert fedrl.resume(first.directory, overrides=["stop.gap=null"]).rounds == 40
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("seed=1", "seed cannot"),
+        ("algorithm.lr=1", "algorithm.lr cannot"),
+        ("algorithm.rounds=5", "already at 40"),
+    ],
+)
+def test_resume_refuses_another_training(tmp_path, override, message):
+    run = fedrl.train(JOB, tmp_path / "run").directory
+    before = {path: path.read_bytes() for path in run.rglob("*.*")}
+    with pytest.raises(fedrl.InputError, match=message):
+        fedrl.resume(run, overrides=[override])
+    assert {path: path.read_bytes() for path in run.rglob("*.*")} == before
+
+
+def test_resume_refuses_changed_data(tmp_path):
+    run = fedrl.train(bandit_job(tmp_path, [(1, 0)], rounds=2), tmp_path / "run").directory
+    np.savez(tmp_path / "site-0.npz", transitions=np.ones((1, 2, 1)), rewards=[[0.0, 1.0]])
+    with pytest.raises(fedrl.InputError, match="data has changed"):
+        fedrl.resume(run)
+
+
+def test_resume_asks_before_importing_the_runs_modules(tmp_path):
+    (tmp_path / "my_envs.py").write_text(
+        "import gymnasium\nprint('imported')\n"
+        "gymnasium.register('Foo-v0', 'fedrl_envs.random_mdp:RandomMDPEnv')\n"
+    )
+    job = write_job(tmp_path, {**random_job(2, rounds=2), "env": {"id": "my_envs:Foo-v0"}})
+    assert command("train", job, "resources.actors=1", "--out", tmp_path / "run").returncode == 0
+    refused = command("resume", tmp_path / "run")
+    assert refused.returncode == 2
+    assert "my_envs" in refused.stderr
+    assert "imported" not in refused.stderr + refused.stdout
+    assert command("resume", tmp_path / "run", "--trust").returncode == 0
