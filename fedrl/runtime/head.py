@@ -41,10 +41,10 @@ class _LeanNode(Node):
 
         def launch_lean(command: list[str], *args: Any, **options: Any) -> Any:
             cpus = int(self.get_resource_and_label_spec().num_cpus)  # type: ignore[no-untyped-call]
-            # Of a repeated flag the last one counts. The raylet insists on a living dashboard agent,
-            # and `cat` lives until the raylet closes its stdin.
+            # Of a repeated flag the last one counts. The raylet ends 10 s after its dashboard agent
+            # does: `cat` lives as long as the raylet's pipe, and `sh` absorbs the flags that it appends.
             flags = [
-                "--dashboard_agent_command=cat",
+                "--dashboard_agent_command=/bin/sh -c cat",
                 f"--num_prestart_python_workers={min(cpus + 1, _MOST_PRESTARTED_WORKERS)}",
             ]
             return launch([*command, *flags], *args, **options)

@@ -39,6 +39,10 @@ def initialised():
     return ray.is_initialized()
 
 
+def node_directory():
+    return Path(import_module("ray._private.worker").global_worker.node.temp_dir)
+
+
 def refusal(address):
     try:
         with session(address):
@@ -96,6 +100,7 @@ def tour(*modules):
         seen["in_actor"] = call(lambda: [refusal(None), initialised()])
         task = ray.remote(lambda: os.environ["COLOUR"]).options(runtime_env={"env_vars": {"COLOUR": "red"}})
         seen["runtime_env"] = ray.get(task.remote())
+        seen["raylet_errors"] = (node_directory() / "session_latest" / "logs" / "raylet.err").read_text()
     with ThreadPoolExecutor() as pool:
         seen["second_token"], seen["second"] = pool.submit(second_session).result()
     seen["restored"] = process_state() == before and not initialised()
@@ -123,11 +128,8 @@ def wait(ending="return"):
     before = process_state()
     try:
         with session():
-            import ray
-
             call = new_actor()
-            directory = Path(ray._private.worker.global_worker.node.temp_dir)
-            print(json.dumps([current(), str(directory), call(os.getpid)]), flush=True)
+            print(json.dumps([current(), str(node_directory()), call(os.getpid)]), flush=True)
             sys.stdin.readline()
             if ending == "raise":
                 raise LookupError

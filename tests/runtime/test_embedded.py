@@ -57,6 +57,11 @@ def test_actors_import_the_users_modules_and_have_one_thread(tour):
     assert tour["actor"] == {"modules": ["file", "package"], "threads": [1]}
 
 
+def test_the_raylet_is_content_without_its_dashboard_agent(tour):
+    """A raylet that misses an agent says so at once, but serves for another 10 s."""
+    assert tour["raylet_errors"] == ""
+
+
 def test_runtime_environments_work(tour):
     assert tour["runtime_env"] == "red"
 
