@@ -53,7 +53,7 @@ def env_spec(job: Job) -> EnvSpec:
 
 
 def takes_argument(job: Job, name: str) -> bool:
-    creator = env_spec(job).entry_point
+    creator: Any = env_spec(job).entry_point
     try:
         creator = load_env_creator(creator) if isinstance(creator, str) else creator
     except Exception as error:

@@ -1,14 +1,15 @@
 """A federation on Ray: a parameter-server actor drives the rounds over actors that host the agents.
 
-No actor holds state that a call depends on, so Ray may restart any of them and repeat its call.
+No actor holds state that a call depends on. When one is lost, the driver replaces it and repeats the call.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 import ray
+from ray.exceptions import ObjectLostError, RayActorError, RayTaskError
 
 from fedrl.errors import RunError
 from fedrl.federated.agent import Agent, Host
@@ -16,15 +17,7 @@ from fedrl.federated.messages import Replies, Request, merge
 from fedrl.federated.server import Server, ServerState
 from fedrl.runtime.resources import free_cpus, require
 
-_RESILIENT = {"max_restarts": -1, "max_task_retries": 10}
-
-
-class AgentHost(Host):
-    def __init__(self, stored: list[Any]) -> None:
-        super().__init__(ray.get(stored[0]))
-
-    def ready(self) -> None:
-        """Returns once the agents are loaded."""
+_ATTEMPTS = 10  # at one call, so that an agent that always crashes its process ends the run
 
 
 @dataclass
@@ -44,13 +37,12 @@ class RemoteAgents:
         return [(host, own) for host, own in zip(self.hosts, shares, strict=True) if own]
 
 
-@dataclass
-class ParameterServer:
-    server: Server
-    agents: RemoteAgents
+class AgentHost(Host):
+    """The actor that hosts agents."""
 
-    def play(self, state: ServerState, until: int) -> tuple[ServerState, list[dict[str, Any]]]:
-        return self.server.play(state, self.agents, until)
+
+class ParameterServer(Server):
+    """The actor that drives the rounds."""
 
 
 class OnRay:
@@ -61,47 +53,68 @@ class OnRay:
     ) -> None:
         free = max(free_cpus(), 1.0)
         count = min(len(agents), max(int(free / (cpus or 1)), 1) if actors == "auto" else actors)
-        cpus = cpus or min(1.0, math.floor(free / count * 100) / 100)
-        require([{"CPU": cpus}] * count)
+        self._cpus = cpus or min(1.0, math.floor(free / count * 100) / 100)
+        require([{"CPU": self._cpus}] * count)
 
-        self._server = server
-        # A restarted host reads its agents from the object store again, so these references must live on.
-        self._stored = [ray.put(dict(list(enumerate(agents))[host::count])) for host in range(count)]
-        host_class = ray.remote(AgentHost).options(num_cpus=cpus, scheduling_strategy="SPREAD", **_RESILIENT)
-        self.agents = RemoteAgents([host_class.remote([stored]) for stored in self._stored])
-        self.server: Any = (
-            ray.remote(ParameterServer).options(num_cpus=0, **_RESILIENT).remote(server, self.agents)
-        )
+        self._rules = server
+        self._shares = [dict(list(enumerate(agents))[host::count]) for host in range(count)]
+        self._agents = RemoteAgents([self._start_host(share, self._cpus) for share in self._shares])
+        self._server = self._start_server()
 
-    def __enter__(self) -> Self:
-        _wait([self.server.__ray_ready__.remote(), *(host.ready.remote() for host in self.agents.hosts)])
-        return self
+    def wait_until_ready(self) -> None:
+        self._results(lambda: [actor.__ray_ready__.remote() for actor in (self._server, *self._agents.hosts)])
 
-    def __exit__(self, *_: object) -> None:
-        for actor in (self.server, *self.agents.hosts):
+    def close(self) -> None:
+        for actor in (self._server, *self._agents.hosts):
             ray.kill(actor)
 
     def play(self, state: ServerState, until: int) -> tuple[ServerState, list[dict[str, Any]]]:
-        [(state, rows)] = _wait([self.server.play.remote(state, until)])
+        [(state, rows)] = self._results(lambda: [self._server.play.remote(state, self._agents, until)])
         return state, rows
 
     def play_alone(self, states: list[ServerState], until: int) -> list[ServerState]:
-        calls = [
-            host.play_alone.remote(self._server, {agent: states[agent] for agent in own}, until)
-            for host, own in self.agents.split(range(len(states)))
-        ]
-        played = {agent: state for part in _wait(calls) for agent, state in part.items()}
+        parts = self._results(
+            lambda: [
+                host.play_alone.remote(self._rules, {agent: states[agent] for agent in own}, until)
+                for host, own in self._agents.split(range(len(states)))
+            ]
+        )
+        played = {agent: state for part in parts for agent, state in part.items()}
         return [played[agent] for agent in range(len(states))]
 
+    def _start_host(self, agents: dict[int, Agent], cpus: float) -> Any:
+        return ray.remote(AgentHost).options(num_cpus=cpus, scheduling_strategy="SPREAD").remote(agents)
 
-def _wait(calls: list[Any]) -> list[Any]:
-    """The results, or the failure as the actor met it, without Ray's wrapping."""
+    def _start_server(self) -> Any:
+        return ray.remote(ParameterServer).options(num_cpus=0).remote(**vars(self._rules))
+
+    def _results(self, calls: Callable[[], list[Any]]) -> list[Any]:
+        """Make the calls until they come through. An actor's own exception is raised unwrapped."""
+        for _ in range(_ATTEMPTS):
+            try:
+                return list(ray.get(calls()))
+            except (RayTaskError, RayActorError, ObjectLostError) as error:
+                cause: BaseException = error
+                while isinstance(cause, RayTaskError):
+                    cause = cause.cause
+                if not isinstance(cause, RayActorError | ObjectLostError):
+                    raise cause from None
+                self._replace_the_lost()
+        raise RunError(f"Actors were lost {_ATTEMPTS} times in a row. The last time: {cause}")
+
+    def _replace_the_lost(self) -> None:
+        for index, host in enumerate(self._agents.hosts):
+            if _lost(host):  # its node may be gone too, and then it squeezes in on another
+                cpus = self._cpus if free_cpus() >= self._cpus else 0
+                self._agents.hosts[index] = self._start_host(self._shares[index], cpus)
+        if _lost(self._server):
+            self._server = self._start_server()
+
+
+def _lost(actor: Any) -> bool:
     try:
-        return list(ray.get(calls))
-    except ray.exceptions.RayTaskError as error:
-        cause: BaseException = error
-        while isinstance(cause, ray.exceptions.RayTaskError):
-            cause = cause.cause
-        raise cause from error
-    except ray.exceptions.RayError as error:
-        raise RunError(f"Ray lost an actor for good: {error}") from error
+        ray.get(actor.__ray_ready__.remote())
+    except RayActorError:
+        ray.kill(actor)
+        return True
+    return False

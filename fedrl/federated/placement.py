@@ -1,7 +1,7 @@
 """Where a federation runs. This module has the in-process placement, and `actors` the one on Ray."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
@@ -41,5 +41,6 @@ def place(
     with session(address, modules):
         from fedrl.federated.actors import OnRay
 
-        with OnRay(server, agents, resources.actors, resources.cpus) as placement:
+        with closing(OnRay(server, agents, resources.actors, resources.cpus)) as placement:
+            placement.wait_until_ready()
             yield placement

@@ -15,7 +15,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Vector = NDArray[np.floating[Any]]
+Vector = NDArray[Any]
+"""float64 for a table, float32 for a network."""
 
 
 def weighted_mean(vectors: Vector, weights: Vector) -> Vector:

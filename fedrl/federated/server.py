@@ -79,7 +79,7 @@ class Server:
         """The finite replies in the order of the agents, whatever the order of arrival."""
         replies = agents.ask(request, present)
         order = np.argsort(replies.agents)
-        kept = order[np.isfinite(replies.vectors).all(axis=1)[order]]
+        kept = order[np.all(np.isfinite(replies.vectors), axis=1)[order]]
         if not len(kept):
             names = ", ".join(self.names[i] for i in present[:5]) + (", ..." if len(present) > 5 else "")
             raise RunError(

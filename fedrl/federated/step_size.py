@@ -2,7 +2,7 @@
 
 A softmax objective curves in proportion to its own gradient (Mei et al., ICML 2021), so dividing by the
 agents' root-mean-square gradient bounds how far a round moves each parameter, at any reward scale. Every
-agent uses the same step for the whole round, so the corrections still cancel and the objective stays the same.
+agent uses the same step for the whole round, so the corrections still cancel and the objective is kept.
 """
 
 import numpy as np

@@ -74,7 +74,7 @@ class _Federation(Trainer):
         checksum = 0
         for model in self.objective.models:
             for array in (model.rewards, model.row_of, model.initial, model.rows.data, model.rows.indices):
-                checksum = zlib.crc32(np.ascontiguousarray(array), checksum)
+                checksum = zlib.crc32(np.ascontiguousarray(array).data, checksum)
         return checksum
 
     def _estimators(self) -> list[Estimator]:
@@ -162,7 +162,7 @@ class FederatedTrainer(_Federation):
 
 
 class LocalTrainer(_Federation):
-    """`local-pg`: a policy for each agent. Its value is the mean, over those policies, of their mean value."""
+    """`local-pg`: a policy for each agent. Its value is the mean over those policies of their mean value."""
 
     def __init__(self, job: Job) -> None:
         super().__init__(job)

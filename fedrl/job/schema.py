@@ -61,6 +61,8 @@ class Stop(Section):
 
 
 class Job(Section):
+    format: Literal[1] = 1
+    """The version of this schema. A run's job.yaml states it, and a job file need not."""
     seed: int = Field(default=0, ge=0, lt=2**63)
     env: Env
     agents: Annotated[int, Field(gt=0, le=100_000)] | list[Agent] | None = None

@@ -64,5 +64,5 @@ def load(path: Path, kind: str) -> Any:
 def _checksum(outline: Any, arrays: dict[str, NDArray[Any]]) -> int:
     checksum = zlib.crc32(json.dumps(outline).encode())
     for name in sorted(arrays):
-        checksum = zlib.crc32(arrays[name], checksum)
+        checksum = zlib.crc32(arrays[name].data, checksum)
     return checksum

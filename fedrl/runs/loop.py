@@ -19,18 +19,18 @@ class Loop:
         if job.evaluation.every is None:
             evaluation = job.evaluation.model_copy(update={"every": max(self.budget // EVALUATIONS, 1)})
             job = job.model_copy(update={"evaluation": evaluation})
-        self.job = job
+        self.job: Job = job
         self.latest: Metrics = {}
         self.train_seconds = 0.0
         self._chunk = 1
         self._saved_at = monotonic()
-        self._targets = job.stop.model_dump(exclude_none=True, exclude={"seconds"})
+        self._targets: dict[str, float] = job.stop.model_dump(exclude_none=True, exclude={"seconds"})
         self._fingerprint = self.trainer.fingerprint()
         for key in self._targets:
             if key not in self.trainer.reports:
                 raise InputError(f"stop.{key} could never be met: this job measures no {key}.")
             if not job.evaluation.every:
-                raise InputError(f"stop.{key} is checked at evaluations, so evaluation.every cannot be 0.")
+                raise InputError(f"stop.{key} is checked at evaluations: evaluation.every cannot be 0.")
 
     def advance(self) -> list[Metrics]:
         """Train for a moment, never past an evaluation or a checkpoint, and return the new rows of metrics."""

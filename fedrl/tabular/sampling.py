@@ -35,7 +35,7 @@ def sampler(mdp: MDP) -> Sampler:
     offsets = np.append(mdp.rows.indptr, mdp.rows.nnz + len(starts)).astype(np.int64)
     states = np.concatenate([mdp.rows.indices, starts]).astype(np.int32)
     chances = np.concatenate([mdp.rows.data, mdp.initial[starts]])
-    states[~mdp.mask.any(axis=1)[states]] = END
+    states[~np.any(mdp.mask, axis=1)[states]] = END
 
     totals = np.append(mdp.rows.sum(axis=1), 1.0)
     ending = np.flatnonzero(totals < 1 - 1e-12)

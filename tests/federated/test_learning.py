@@ -61,11 +61,8 @@ def test_entropy_leads_to_the_soft_optimum(tmp_path, heterogeneity):
     job = random_job(4, {"reward_heterogeneity": heterogeneity}, gradient="exact", entropy=0.3)
     result = fedrl.train(job, tmp_path / "soft")
     assert result.gap < 1e-6
-    assert (
-        0.5
-        < result.optimal_value
-        - fedrl.train(job, tmp_path / "hard", overrides=["algorithm.entropy=0"]).optimal_value
-    )
+    hard = fedrl.train(job, tmp_path / "hard", overrides=["algorithm.entropy=0"])
+    assert result.optimal_value > hard.optimal_value + 0.5
 
 
 def test_local_pg_saves_and_scores_a_policy_for_each_agent(tmp_path):

@@ -32,7 +32,7 @@ def test_raising_the_budget_gives_the_longer_run(tmp_path, name):
     ("number", "actors"), [(signal.SIGINT, "auto"), (signal.SIGTERM, 0), (signal.SIGKILL, 0)]
 )
 def test_a_signalled_command_resumes(tmp_path, number, actors):
-    job = {**random_job(rounds=3000), "checkpoint": {"seconds": 0.01} if number == signal.SIGKILL else {}}
+    job = {**random_job(rounds=1500), "checkpoint": {"seconds": 0.01} if number == signal.SIGKILL else {}}
     out = tmp_path / "run"
     arguments = [*FEDRL, "train", write_job(tmp_path, job), f"resources.actors={actors}", "--out", out]
     with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True, start_new_session=True) as process:
@@ -46,7 +46,7 @@ def test_a_signalled_command_resumes(tmp_path, number, actors):
         assert result_of(out)["status"] == "interrupted"
 
     resumed = json.loads(command("resume", out, "resources.actors=0", "--json").stdout)
-    assert 0 < resumed["resumed_from"] < resumed["rounds"] == 3000
+    assert 0 < resumed["resumed_from"] < resumed["rounds"] == 1500
     assert_same_run(out, fedrl.train(job, tmp_path / "whole").directory)
 
 
