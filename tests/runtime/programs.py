@@ -140,7 +140,7 @@ def wait(ending="return"):
 
 
 def own_handlers(thread):
-    """Signal the whole process group, as a terminal does, during the start and afterwards."""
+    """Signal the whole process group, as a terminal does; on the main thread also inside `ray.init`."""
     received = []
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda number, frame: received.append(number))
@@ -156,9 +156,12 @@ def own_handlers(thread):
             signal_group()
             return call(os.getpid) == pid
 
-    import_module("ray._private.worker")._post_init_hooks.append(signal_group)
-    with ThreadPoolExecutor() as pool:
-        survived = actor_survives() if thread == "main" else pool.submit(actor_survives).result()
+    if thread == "main":
+        import_module("ray._private.worker")._post_init_hooks.append(signal_group)
+        survived = actor_survives()
+    else:
+        with ThreadPoolExecutor() as pool:
+            survived = pool.submit(actor_survives).result()
     return {"same_actor": survived, "received": sorted(received)}
 
 

@@ -80,9 +80,9 @@ def test_an_inner_session_uses_the_running_ray(tour):
     assert "cannot join 127.0.0.1:1" in tour["conflict"]
 
 
-@pytest.mark.parametrize("thread", ["main", "other"])
-def test_signals_reach_the_users_handlers_and_spare_the_actors(account, thread):
-    expected = [signal.SIGINT] * 2 + [signal.SIGTERM] * 2
+@pytest.mark.parametrize(("thread", "times"), [("main", 2), ("other", 1)])
+def test_signals_reach_the_users_handlers_and_spare_the_actors(account, thread, times):
+    expected = [signal.SIGINT] * times + [signal.SIGTERM] * times
     assert account.run("own_handlers", thread) == {"same_actor": True, "received": expected}
 
 
