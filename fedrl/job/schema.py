@@ -61,8 +61,6 @@ class Stop(Section):
 
 
 class Job(Section):
-    format: Literal[1] = 1
-    """The version of this schema. A run's job.yaml states it, and a job file need not."""
     seed: int = Field(default=0, ge=0, lt=2**63)
     env: Env
     agents: Annotated[int, Field(gt=0, le=100_000)] | list[Agent] | None = None
@@ -74,6 +72,8 @@ class Job(Section):
     stop: Stop = Stop()
     code: str | None = None
     """The directory that holds the modules which this job names. Absent: the job file's own."""
+    format: Literal[1] = 1
+    """The version of this schema. A run's job.yaml states it, and a job file need not."""
 
     @property
     def modules(self) -> list[str]:
