@@ -1,5 +1,6 @@
 """The finite model that environments expose and solvers read."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +9,10 @@ from scipy.sparse import csr_array
 
 _SAME = 1e-12
 """Probabilities this close differ only by floating-point error."""
+
+
+class ModelTooLargeError(ValueError):
+    """The env can be stepped, but its exact model would not fit in memory."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +34,12 @@ class MDP:
     """(S, A): the valid actions."""
     initial: NDArray[np.float64]
     """(S,): the start distribution."""
+    baseline: NDArray[np.int32] | None = None
+    """(S,): the actions of a rule of thumb, from which a learner's way to the optimum is measured."""
+    state_labels: Sequence[str] | None = None
+    """What the user calls each state. None: its observation."""
+    action_labels: Sequence[str] | None = None
+    """What the user calls each action. None: its number."""
 
     @property
     def states(self) -> int:
