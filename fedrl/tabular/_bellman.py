@@ -12,9 +12,9 @@ import numpy as np
 
 from fedrl.tabular import _kernels
 from fedrl.tabular._kernels import Floats, Indices
-from fedrl.tabular._linear import EPSILON, max_norm
+from fedrl.tabular._linear import EPSILON
 from fedrl.tabular._sparse import Sparse
-from fedrl.tabular.chain import Chain, check_gamma
+from fedrl.tabular.chain import Chain, check_gamma, pair_tables
 from fedrl.tabular.policies import softmax
 from fedrl_envs.mdp import MDP
 
@@ -38,6 +38,8 @@ class Backup:
     """The extremes of the residual over the states that have an action."""
     noise: float
     """A bound on the rounding error of each residual."""
+    size: float
+    """A bound on the magnitude of v."""
     actions: Indices
     policy: Floats | None
     """The softmax policy that attains T v, where there is entropy."""
@@ -56,15 +58,11 @@ class Bellman:
             raise ValueError(f"entropy must be finite and at least 0, not {entropy}.")
         self._mdp, self._gamma, self._entropy = mdp, gamma, entropy
         self._rows = Sparse.of(mdp.rows)
-        self._pairs = (
-            np.ascontiguousarray(mdp.rewards, np.float64),
-            np.ascontiguousarray(mdp.row_of, np.int32),
-            np.ascontiguousarray(mdp.mask),
-        )
+        self._pairs = (np.ascontiguousarray(mdp.rewards, np.float64), *pair_tables(mdp))
         self._live = np.asarray(np.einsum("sa->s", mdp.mask))
         self._terminal = np.flatnonzero(~self._live)
         # A row's leak is the share of a constant that one discounted step through it loses.
-        self._leaks = (1.0 - gamma) + gamma * _kernels.deficits(*self._rows, self._live)
+        self._leaks = _kernels.leaks(*self._rows, self._live, gamma)
         self._longest_row = int(self._rows.lengths.max(initial=0))
         self._leak_error = (self._longest_row * EPSILON) ** 2
         self.least_leak = float(self._leaks.min(initial=1.0)) * (1 - 4 * EPSILON) - self._leak_error
@@ -74,10 +72,12 @@ class Bellman:
 
     def backup(self, values: Values) -> Backup:
         offset, relative = values
-        spread = max_norm(relative)
-        futures = -offset * self._leaks
-        if spread:
-            futures += self._gamma * self._rows.dot(relative)
+        below, above = _kernels.extremes(relative, self._live)
+        spread = max(above, -below)
+        if spread or offset:
+            futures = _kernels.futures(*self._rows, relative, self._gamma, self._leaks, offset)
+        else:
+            futures = np.zeros(self._rows.height)
         best, actions = _kernels.greedy(*self._pairs, futures)
         policy = None
         if self._entropy:
@@ -86,24 +86,27 @@ class Bellman:
                 policy = softmax((rewards + futures.take(row_of) - best[:, None]) / self._entropy, mask)
             best -= self._entropy * np.log(np.where(self._live, policy[np.arange(len(best)), actions], 1.0))
         residual = best - relative
-        lowest, highest = self._extremes(residual)
+        lowest, highest = _kernels.extremes(residual, self._live)
         # A sum of n products errs by at most n * EPSILON / 2 of its terms; the rest covers single operations.
         noise = math.ulp(0.0) * (self._longest_row + 4) + abs(offset) * self._leak_error
         noise += EPSILON * (self._longest_row / 2 + 3) * spread
         noise += EPSILON * (2 * max(highest, -lowest) + 3 * abs(offset) * self._most_leak)
         noise += EPSILON * 4 * self._mdp.actions * self._entropy
-        if not math.isfinite(noise):
-            raise OverflowError("The values do not fit in float64. Scale the rewards down.")
-        return Backup(values, residual, lowest, highest, noise, actions, policy)
+        if not math.isfinite(noise + max(highest, -lowest) / self.least_leak):
+            raise OverflowError("The rewards are not finite, or are too large for values in float64.")
+        return Backup(values, residual, lowest, highest, noise, abs(offset) + spread, actions, policy)
 
     def bracket(self, lowest: float, highest: float, noise: float) -> tuple[float, float]:
         """Bounds on v* - T v, and on the same for the greedy policy's value, from the residual's extremes.
 
         They are MacQueen's, in the form that Porteus gave them for rows of unequal sum.
         """
-        tails = [(1.0 - leak) / leak for leak in (self.least_leak, self._most_leak)]
-        low = min((lowest - noise) * tail for tail in tails)
-        high = max((highest + noise) * tail for tail in tails)
+        longest, shortest = (
+            (1.0 - self.least_leak) / self.least_leak,
+            (1.0 - self._most_leak) / self._most_leak,
+        )
+        low = min((lowest - noise) * longest, (lowest - noise) * shortest)
+        high = max((highest + noise) * longest, (highest + noise) * shortest)
         margin = noise + 2 * EPSILON * max(high, -low)
         return low - margin, high + margin
 
@@ -116,7 +119,7 @@ class Bellman:
     def add(self, values: Values, change: Floats) -> Values:
         """values + change, with the offset moved to their middle."""
         relative = values.relative + change
-        lowest, highest = self._extremes(relative)
+        lowest, highest = _kernels.extremes(relative, self._live)
         middle = lowest / 2 + highest / 2
         relative -= middle
         relative[self._terminal] = 0.0
@@ -140,8 +143,3 @@ class Bellman:
             *self._rows, *self._pairs, offset * self._leaks, relative, self._gamma, noise
         )
         return Values(offset, raised)
-
-    def _extremes(self, vector: Floats) -> tuple[float, float]:
-        if len(self._terminal):
-            vector = vector[self._live]
-        return (float(vector.min()), float(vector.max())) if len(vector) else (0.0, 0.0)

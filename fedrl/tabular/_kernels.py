@@ -58,9 +58,39 @@ def multiply(starts: Indices, columns: Indices, weights: Floats, vector: Floats)
     return result
 
 
-@_kernel(*_SPARSE, _input(_FLAG))
-def deficits(starts: Indices, columns: Indices, weights: Floats, counted: Mask) -> Floats:
-    """What the counted columns of each row lack of 1, in twice the working precision."""
+@_kernel(*_SPARSE, _VECTOR, _REAL, _VECTOR, _REAL)
+def futures(
+    starts: Indices,
+    columns: Indices,
+    weights: Floats,
+    relative: Floats,
+    gamma: float,
+    leaks: Floats,
+    offset: float,
+) -> Floats:
+    """Each row's discounted mean of offset + relative, less the offset."""
+    result = np.empty(len(leaks))
+    for row in range(len(result)):
+        result[row] = gamma * _row_dot(starts, columns, weights, row, relative) - offset * leaks[row]
+    return result
+
+
+@_kernel(_VECTOR, _input(_FLAG))
+def extremes(vector: Floats, counted: Mask) -> tuple[float, float]:
+    """The least and greatest counted entries: zeros if there is none, and NaN if one is not finite."""
+    lowest, highest, finite = np.inf, -np.inf, True
+    for index in range(len(vector)):
+        if counted[index]:
+            lowest, highest = min(lowest, vector[index]), max(highest, vector[index])
+            finite &= abs(vector[index]) < np.inf
+    if not finite:
+        return np.nan, np.nan
+    return (lowest, highest) if lowest <= highest else (0.0, 0.0)
+
+
+@_kernel(*_SPARSE, _input(_FLAG), _REAL)
+def leaks(starts: Indices, columns: Indices, weights: Floats, counted: Mask, gamma: float) -> Floats:
+    """1 - gamma * the sum of each row's counted columns, with the sum in twice the working precision."""
     result = np.empty(len(starts) - 1)
     for row in range(len(result)):
         coarse, fine = 1.0, 0.0
@@ -69,7 +99,7 @@ def deficits(starts: Indices, columns: Indices, weights: Floats, counted: Mask) 
             rounded = (weight + 1.0) - 1.0  # A multiple of 2**-52, so sums of these are exact.
             coarse -= rounded
             fine -= weight - rounded
-        result[row] = coarse + fine
+        result[row] = (1.0 - gamma) + gamma * (coarse + fine)
     return result
 
 
@@ -86,7 +116,7 @@ def sparse_product(
     """factor * left @ right. Entries that share a place are left apart, not added up."""
     size = 0
     for middle in columns:
-        size += right_starts[middle + 1] - right_starts[middle]
+        size += right_starts[uint32(middle + 1)] - right_starts[uint32(middle)]
     if size >= 2**31:
         raise MemoryError("The policy's transition matrix has more than 2**31 entries.")
     new_starts = np.zeros(len(starts), np.int32)
@@ -95,7 +125,8 @@ def sparse_product(
     for row in range(len(starts) - 1):
         for entry in range(uint32(starts[row]), uint32(starts[row + 1])):
             middle, weight = columns[entry], factor * weights[entry]
-            for right in range(uint32(right_starts[middle]), uint32(right_starts[middle + 1])):
+            first, last = right_starts[uint32(middle)], right_starts[uint32(middle + 1)]
+            for right in range(uint32(first), uint32(last)):
                 new_columns[uint32(filled)] = right_columns[right]
                 new_weights[uint32(filled)] = weight * right_weights[right]
                 filled += 1
@@ -141,36 +172,41 @@ def dense_solve(factors: Floats, target: Floats, transposed: bool) -> Floats:
 @_kernel(*_SPARSE, _VECTOR, _REAL, numba.int64, _REAL)
 def series(
     starts: Indices, columns: Indices, weights: Floats, target: Floats, goal: float, limit: int, rate: float
-) -> Floats:
+) -> tuple[Floats, float]:
     """Sum b + M b + M M b + ..., and add the greatest constant that leaves no residual negative.
 
     Stops at a residual of `goal`, after `limit` sweeps, or once the residual falls by less than `rate`
-    a sweep (0: never).
+    a sweep (0: never). A test of the residual costs as much as a sweep, so only every third has one.
+    Returns the sum and its greatest residual, rounding aside.
     """
     size = len(target)
-    total, term, following, leaks = np.zeros(size), np.empty(size), np.empty(size), np.ones(size)
+    total, term, following, leaks = np.empty(size), np.empty(size), np.empty(size), np.empty(size)
     for row in range(size):
-        term[row] = target[row]
+        leak = 1.0
         for entry in range(uint32(starts[row]), uint32(starts[row + 1])):
-            leaks[row] -= weights[entry]
-        leaks[row] = max(leaks[row], 2.0**-53)
-    shift, expected = 0.0, np.inf
-    for sweep in range(limit):
-        shift, residual = np.inf, 0.0
+            leak -= weights[entry]
+        total[row], term[row], leaks[row] = 0.0, target[row], max(leak, 2.0**-53)
+    shift, residual, expected = 0.0, np.inf, np.inf
+    for sweep in range(1, limit + 1):
         for row in range(size):
             total[row] += term[row]
             following[row] = _row_dot(starts, columns, weights, row, term)
-            shift = min(shift, following[row] / leaks[row])
         term, following = following, term
+        if sweep % 3 and sweep < limit:
+            continue
+        shift, residual = np.inf, 0.0
+        for row in range(size):
+            if term[row] < shift * leaks[row]:
+                shift = term[row] / leaks[row]
         for row in range(size):
             residual = max(residual, term[row] - shift * leaks[row])
         if residual <= goal or residual > expected:
             break
         if rate > 0.0:
-            expected = 4.0 * residual if sweep == 0 else rate * expected
+            expected = rate**3 * (4.0 * residual if sweep == 3 else expected)
     for row in range(size):
         total[row] += shift
-    return total
+    return total, residual
 
 
 @_kernel(_INDICES, _INDICES)
@@ -249,6 +285,27 @@ def row_choices(policy: Floats, row_of: Indices, mask: Mask) -> tuple[Indices, I
     return starts, columns[:filled], weights[:filled]
 
 
+@_kernel(_INDICES, _ROW_OF, _MASK)
+def rows_taken(actions: Indices, row_of: Indices, mask: Mask) -> tuple[Indices, Indices, Floats]:
+    """`row_choices` for the policy that takes `actions`."""
+    states = len(actions)
+    starts, columns = np.zeros(states + 1, np.int32), np.empty(states, np.int32)
+    filled = 0
+    for state in range(states):
+        columns[uint32(filled)] = row_of[state, uint32(actions[state])]
+        filled += mask[state, uint32(actions[state])]
+        starts[state + 1] = filled
+    return starts, columns[:filled], np.ones(filled)
+
+
+@_kernel(_INDICES, numba.int64)
+def occurring(indices: Indices, size: int) -> Mask:
+    result = np.zeros(size, np.bool_)
+    for index in indices:
+        result[uint32(index)] = True
+    return result
+
+
 @_kernel(_TABLE, _ROW_OF, _MASK, _VECTOR)
 def greedy(rewards: Floats, row_of: Indices, mask: Mask, futures: Floats) -> tuple[Floats, Indices]:
     """Each state's best reward + futures[row] and the first action that has it; 0 and 0 if it is terminal."""
@@ -285,8 +342,11 @@ def greedy_gauss_seidel(
         state = min(visit, 2 * states - 1 - visit)
         for action in range(actions):
             if mask[state, action]:
-                row = row_of[state, action]
+                row, staying = row_of[state, action], 0.0
                 future = gamma * _row_dot(starts, columns, weights, row, result) - charges[row]
-                if rewards[state, action] + future > result[state] + noise:
-                    result[state] = rewards[state, action] + future
+                gain = rewards[state, action] + future - result[state] - noise
+                if gain > 0.0:
+                    for entry in range(uint32(starts[row]), uint32(starts[row + 1])):
+                        staying += weights[entry] if columns[entry] == state else 0.0
+                    result[state] += gain / (1.0 - gamma * staying)
     return result

@@ -36,9 +36,9 @@ class LinearSystem:
         self._dense_factors: Floats | None = None
         self._sparse_factors: Any = None
 
-    def sweep(self, target: Floats, goal: float, limit: int, rate: float = 0.0) -> Floats:
+    def sweep(self, target: Floats, goal: float, limit: int) -> Floats:
         """Approach x from below, for at most `limit` sweeps or until the residual is within `goal`."""
-        return _kernels.series(*self._matrix, target, goal, limit, rate)
+        return _kernels.series(*self._matrix, target, goal, limit, 0.0)[0]
 
     def solve(self, target: Floats, *, transposed: bool = False, goal: float = 0.0) -> Floats:
         """x, with a residual within `goal` or at the level of rounding."""
@@ -46,20 +46,30 @@ class LinearSystem:
             if self._dense_factors is None:
                 self._dense_factors = _kernels.dense_factors(*self._matrix)
             return _kernels.dense_solve(self._dense_factors, target, transposed)
-        scale = max_norm(target)
-        if scale == 0.0 or not math.isfinite(scale + self._matrix.weights.sum()):
-            return np.full(len(target), 0.0 if scale == 0.0 else np.nan)
+        if goal and not transposed:
+            solution, residual = self._sweep_while_fast(target, goal)
+            # Far above rounding, the sweeps' own account of the residual needs no check.
+            if residual <= goal and EPSILON * _max_norm(solution) < 0.01 * goal:
+                return solution
+        scale = _max_norm(target)
+        if not math.isfinite(scale + self._matrix.weights.sum()):
+            return np.full(len(target), np.nan)
+        if scale == 0.0:
+            return np.zeros(len(target))
         if self._sparse_factors is None:
-            solution = self._iterate(target / scale, transposed, goal / scale)
-            if solution is not None:
-                return solution * scale
+            refined = self._iterate(target / scale, transposed, goal / scale)
+            if refined is not None:
+                return refined * scale
             self._sparse_factors = _sparse_lu(self._matrix)
         return np.asarray(self._sparse_factors.solve(target, "T" if transposed else "N"))
+
+    def _sweep_while_fast(self, target: Floats, goal: float) -> tuple[Floats, float]:
+        return _kernels.series(*self._matrix, target, goal, _MOST_ITERATIONS, _FAST_MIXING)
 
     def _iterate(self, target: Floats, transposed: bool, goal: float) -> Floats | None:
         """Iterative refinement by each method for as long as it pays. None if LU is the better choice."""
         matrix = self._matrix.transposed(len(target)) if transposed else self._matrix
-        norm = _sum_norm if transposed else max_norm  # The one in which the matrix contracts.
+        norm = _sum_norm if transposed else _max_norm  # The one in which the matrix contracts.
         solution, residual, error = np.zeros(len(target)), target, norm(target)
         for method in self._methods(matrix, transposed):
             while True:
@@ -80,9 +90,9 @@ class LinearSystem:
 
     def _methods(self, matrix: Sparse, transposed: bool) -> Iterator[Method]:
         if not transposed:
-            yield lambda target, goal: self.sweep(target, goal, 1000, _FAST_MIXING)
+            yield lambda target, goal: self._sweep_while_fast(target, goal)[0]
         order = _kernels.postorder(matrix.starts, matrix.columns)
-        norm = _sum_norm if transposed else max_norm
+        norm = _sum_norm if transposed else _max_norm
 
         def krylov(iterations: int) -> Method:
             return lambda target, goal: _bicgstab(
@@ -99,8 +109,8 @@ class LinearSystem:
             yield krylov(iterations)
 
 
-def max_norm(vector: Floats) -> float:
-    return float(np.abs(vector).max(initial=0.0))
+def _max_norm(vector: Floats) -> float:
+    return float(np.abs(vector).max())
 
 
 def _sum_norm(vector: Floats) -> float:

@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 
 from fedrl.tabular import _kernels
-from fedrl.tabular._kernels import Floats, Indices
+from fedrl.tabular._kernels import Floats, Indices, Mask
 from fedrl.tabular._linear import DENSE_SIZE, LinearSystem
 from fedrl.tabular._sparse import Sparse
 from fedrl_envs.mdp import MDP
@@ -16,6 +16,11 @@ _FEW_STATES = 32
 def check_gamma(gamma: float) -> None:
     if not 0.0 <= gamma < 1.0:
         raise ValueError(f"gamma must be at least 0 and less than 1, not {gamma}.")
+
+
+def pair_tables(mdp: MDP) -> tuple[Indices, Mask]:
+    """`row_of` and `mask`, laid out as the kernels take them."""
+    return np.ascontiguousarray(mdp.row_of, np.int32), np.ascontiguousarray(mdp.mask)
 
 
 class Chain:
@@ -40,22 +45,14 @@ class Chain:
         """`policy` is (S, A), the probability of each action."""
         if policy.shape != mdp.mask.shape:
             raise ValueError(f"The policy has shape {policy.shape}, and the model {mdp.mask.shape}.")
-        choices = _kernels.row_choices(
-            np.ascontiguousarray(policy, np.float64),
-            np.ascontiguousarray(mdp.row_of, np.int32),
-            np.ascontiguousarray(mdp.mask),
-        )
+        choices = _kernels.row_choices(np.ascontiguousarray(policy, np.float64), *pair_tables(mdp))
         return cls(Sparse(*choices), Sparse.of(mdp.rows), gamma)
 
     @classmethod
     def of_actions(cls, mdp: MDP, actions: Indices, gamma: float) -> Self:
         """`actions` is (S,), a valid action for each state that has one."""
-        pairs = np.arange(0, mdp.mask.size, mdp.actions) + actions
-        live = mdp.mask.take(pairs)
-        starts = np.zeros(mdp.states + 1, np.int32)
-        np.cumsum(live, out=starts[1:])
-        taken = mdp.row_of.take(pairs[live]).astype(np.int32, copy=False)
-        return cls(Sparse(starts, taken, np.ones(len(taken))), Sparse.of(mdp.rows), gamma)
+        choices = _kernels.rows_taken(np.ascontiguousarray(actions, np.int32), *pair_tables(mdp))
+        return cls(Sparse(*choices), Sparse.of(mdp.rows), gamma)
 
     def values(self, rewards: Floats, goal: float = 0.0, sweeps: int | None = None) -> Floats:
         """The discounted sum of `rewards` (S,) from each state.
@@ -88,8 +85,7 @@ def _shared_rows(choices: Sparse, rows: Sparse) -> tuple[Sparse, Sparse] | None:
     states = choices.height
     if states <= _FEW_STATES:
         return None
-    in_use = np.zeros(rows.height, np.bool_)
-    in_use[choices.columns] = True
+    in_use = _kernels.occurring(choices.columns, rows.height)
     count = int(np.count_nonzero(in_use))
     if count == len(choices.columns):
         return None

@@ -1,7 +1,7 @@
 """Value iteration and policy iteration, with error bounds that hold in floating point.
 
 Both repeat one step: take the policy that is greedy for the values, and move the values towards that
-policy's own. Value iteration moves them by backups alone, and policy iteration solves for them. Both stop
+policy's own. Value iteration moves them by backups, and policy iteration solves for them. Both stop
 on the bound that the Bellman residual proves, never on a repeated policy, so ties cannot make them cycle.
 """
 
@@ -14,12 +14,14 @@ import numpy as np
 
 from fedrl.tabular._bellman import Bellman, Values
 from fedrl.tabular._kernels import Floats, Indices
-from fedrl.tabular._linear import EPSILON, max_norm
+from fedrl.tabular._linear import EPSILON
 from fedrl.tabular.chain import Chain
 from fedrl_envs.mdp import MDP
 
-_SWEEPS = 50
+_SWEEPS = 48
 """The most backups under one greedy policy in a step of value iteration."""
+_SWEEPING_STEPS = 32
+"""The steps that value iteration takes by backups alone."""
 _QUICK_STEPS = 8
 """A model that needs more steps than this is taken to mix slowly."""
 _PATIENCE = 50
@@ -69,7 +71,14 @@ class Planner(ABC):
 
     @property
     def done(self) -> bool:
-        return max(self.solution.error_bound, self.solution.loss_bound) <= self._tolerance
+        return max(self.error_bound, self.loss_bound) <= self._tolerance
+
+    @property
+    def solution(self) -> Solution:
+        """The solution so far. Its bounds hold at every step."""
+        backup = self._backup
+        values = self._bellman.absolute(backup.values, backup.residual + self._extrapolation)
+        return Solution(values, backup.actions, self.error_bound, self.loss_bound, self.iterations)
 
     def step(self) -> None:
         """Improve `solution`. Raises ToleranceError if that is needed and rounding prevents it."""
@@ -78,21 +87,23 @@ class Planner(ABC):
         if self._at_rounding():
             raise ToleranceError(self._tolerance, self._reachable(), self.solution)
         bellman, backup = self._bellman, self._backup
-        # Chasing residuals that may be mere rounding would swing tied actions to and fro.
-        residual = np.where(np.abs(backup.residual) > backup.noise, backup.residual, 0.0)
         # As in an inexact Newton method, evaluate loosely while the policy is still likely to change.
         span = backup.highest - backup.lowest
-        goal = span * min(0.03, 0.3 * span / self._first_residual)
+        goal = span * 0.1 * min(1.0, span / self._first_residual)
         goal = max(goal, min(0.1 * span, 0.5 * self._tolerance * bellman.least_leak), 0.1 * backup.noise)
+        residual = backup.residual
+        if goal < 2 * backup.noise:
+            # Chasing residuals that may be mere rounding would swing tied actions to and fro.
+            residual = np.where(np.abs(residual) > backup.noise, residual, 0.0)
         values = bellman.add(backup.values, self._evaluate(bellman.chain(backup), residual, goal))
         self.iterations += 1
         if self.iterations > _QUICK_STEPS:
             values = bellman.propagate(values, backup.noise)
         self._move_to(values)
         near_rounding = self._backup.largest * bellman.least_leak <= self._backup.noise
-        improved = self.solution.loss_bound < self._best_bound
+        improved = self.loss_bound < self._best_bound
         self._stalls = self._stalls + 1 if near_rounding and not improved else 0
-        self._best_bound = min(self._best_bound, self.solution.loss_bound)
+        self._best_bound = min(self._best_bound, self.loss_bound)
 
     def solve(self) -> Solution:
         while not self.done:
@@ -110,7 +121,7 @@ class Planner(ABC):
 
     def set_state(self, state: Mapping[str, Floats]) -> None:
         relative = np.array(state["relative_values"], np.float64)
-        if relative.shape != self.solution.values.shape:
+        if relative.shape != self._backup.residual.shape:
             raise ValueError("The saved values belong to a model with another number of states.")
         iterations, stalls, best_bound = state["progress"]
         self.iterations, self._stalls, self._best_bound = int(iterations), int(stalls), float(best_bound)
@@ -123,9 +134,11 @@ class Planner(ABC):
     def _move_to(self, values: Values) -> None:
         self._backup = backup = self._bellman.backup(values)
         low, high = self._bellman.bracket(backup.lowest, backup.highest, backup.noise)
-        estimate = self._bellman.absolute(values, backup.residual + (low / 2 + high / 2))
-        error_bound = (high - low) / 2 + EPSILON * max_norm(estimate)
-        self.solution = Solution(estimate, backup.actions, error_bound, high - low, self.iterations)
+        self._extrapolation = low / 2 + high / 2
+        self.loss_bound = high - low
+        self.error_bound = self.loss_bound / 2 + 2 * EPSILON * (
+            backup.size + backup.largest + max(high, -low)
+        )
 
     def _at_rounding(self) -> bool:
         return self._backup.largest <= 2 * self._backup.noise or self._stalls >= _PATIENCE
@@ -134,18 +147,18 @@ class Planner(ABC):
         """A round tolerance above the bounds of any values that are as near to rounding as these."""
         residual = max(self._backup.largest, 2 * self._backup.noise)
         low, high = self._bellman.bracket(-residual, residual, self._backup.noise)
-        return float(f"{1.5 * max(high - low, self.solution.error_bound):.0e}")
+        return float(f"{1.5 * max(high - low, self.error_bound):.0e}")
 
 
 class ValueIteration(Planner):
-    """Value iteration with extrapolation, in which cheap backups under the greedy policy follow each full one.
+    """Modified value iteration (Puterman and Shin 1978): greedy-policy backups follow each full one.
 
-    This is the modified form of Puterman and Shin (1978). The values rise monotonically to the optimum.
+    Where parts of a model never mix, backups gain only a factor gamma each, and at gamma 0.9999 it takes
+    some 300,000 of them. So a run that outlasts `_SWEEPING_STEPS` solves for their limit from then on.
     """
 
     def _evaluate(self, chain: Chain, residual: Floats, goal: float) -> Floats:
-        # Backups whose net effect is below the values' last digit get nowhere, as on a periodic chain.
-        return chain.values(residual, goal, None if self._stalls else _SWEEPS)
+        return chain.values(residual, goal, _SWEEPS if self.iterations < _SWEEPING_STEPS else None)
 
 
 class PolicyIteration(Planner):
