@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from itertools import pairwise
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -82,11 +81,13 @@ def from_rows(
 
     rows = model.rows
     first_with: dict[tuple[bytes, bytes], int] = {}
+    valid = np.flatnonzero(model.mask)
+    spans = zip(valid.tolist(), rows.indptr[valid].tolist(), rows.indptr[valid + 1].tolist(), strict=True)
     firsts = [
         first_with.setdefault((rows.indices[begin:end].tobytes(), rows.data[begin:end].tobytes()), row)
-        for row, (begin, end) in enumerate(pairwise(rows.indptr.tolist()))
+        for row, begin, end in spans
     ]
-    kept, inverse = np.unique(np.reshape(firsts, mask.shape)[model.mask], return_inverse=True)
+    kept, inverse = np.unique(firsts, return_inverse=True)
     row_of = np.zeros(mask.shape, dtype=np.int32)
     row_of[model.mask] = inverse
     return replace(model, rows=rows[kept], row_of=row_of)

@@ -49,6 +49,14 @@ class MDP:
     def actions(self) -> int:
         return int(self.mask.shape[1])
 
+    def state_names(self) -> Sequence[str]:
+        """The states' labels, or else their indices as text."""
+        return _names(self.state_labels, self.states)
+
+    def action_names(self) -> Sequence[str]:
+        """The actions' labels, or else their indices as text."""
+        return _names(self.action_labels, self.actions)
+
     def same_dynamics(self, other: "MDP") -> bool:
         """Whether the two differ in rewards at most, however their rows are ordered or shared."""
         if self.mask is not other.mask and not np.array_equal(self.mask, other.mask):
@@ -62,3 +70,7 @@ class MDP:
         ours, theirs = np.unravel_index(np.unique(pairs), shape)
         difference = self.rows[ours] - other.rows[theirs]
         return bool((np.abs(difference.data) <= _SAME).all())
+
+
+def _names(labels: Sequence[str] | None, count: int) -> Sequence[str]:
+    return tuple(map(str, range(count))) if labels is None else labels

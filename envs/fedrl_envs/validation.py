@@ -1,5 +1,7 @@
 """Checks that arrays, and whole models, mean what the MDP class says they do."""
 
+from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,6 +9,9 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import csr_array
 
 from fedrl_envs.mdp import MDP
+
+MAX_PAIRS = 10_000_000
+"""The most states times actions in a model that is read from a file."""
 
 _EXCESS = 1e-6
 """How far a computed sum of probabilities may pass 1. Single precision stays within it."""
@@ -29,6 +34,15 @@ def refuse(wrong: NDArray[np.bool_], values: NDArray[Any], message: str) -> None
         axes = zip(("state", "action", "next state"), index, strict=False)
         place = ", ".join(f"{axis} {i}" for axis, i in axes)
         raise ValueError(f"{place}: {message.format(values[index])}")
+
+
+def check_pairs(states: int, actions: int) -> None:
+    """Refuse a model whose (S, A) tables would be too large."""
+    if states * actions > MAX_PAIRS:
+        raise ValueError(
+            f"{states:,} states and {actions:,} actions make {states * actions:,} pairs, "
+            f"and the limit is {MAX_PAIRS:,}"
+        )
 
 
 def sums_to_one(total: ArrayLike, terms: ArrayLike) -> NDArray[np.bool_]:
@@ -80,7 +94,33 @@ def validated(model: MDP) -> MDP:
         rewards=np.ascontiguousarray(rewards, dtype=np.float64),
         mask=mask,
         initial=start_distribution(model.initial, shape[0]),
+        baseline=None if model.baseline is None else _baseline(model.baseline, mask),
+        state_labels=_labels("state_labels", model.state_labels, shape[0]),
+        action_labels=_labels("action_labels", model.action_labels, shape[1]),
     )
+
+
+def _baseline(given: ArrayLike, mask: NDArray[np.bool_]) -> NDArray[np.int32]:
+    """A valid action for each state, and 0 for a terminal one."""
+    actions = shaped("baseline", given, mask.shape[:1])
+    if actions.dtype.kind not in "iu":
+        raise ValueError(f"baseline must hold integers, not {actions.dtype}")
+    has_choice = mask.any(axis=1)
+    valid = (mask & (np.arange(mask.shape[1]) == actions[:, None])).any(axis=1)
+    refuse(has_choice & ~valid, actions, "baseline takes action {}, which is not valid there")
+    return np.where(has_choice, actions, 0).astype(np.int32)
+
+
+def _labels(name: str, given: Sequence[str] | None, count: int) -> tuple[str, ...] | None:
+    if given is None:
+        return None
+    if np.shape(np.array(given, dtype=object)) != (count,) or not all(isinstance(x, str) for x in given):
+        raise ValueError(f"{name} must be a sequence of {count} strings")
+    labels = tuple(map(str, given))
+    label, uses = Counter(labels).most_common(1)[0]
+    if uses > 1:
+        raise ValueError(f"{name} has {label!r} {uses} times")
+    return labels
 
 
 def _canonical(given: csr_array, states: int) -> csr_array:

@@ -42,7 +42,7 @@ def write_solution(
     """Write each state with its action and value. `actions` and `values` are (S,), in the model's indices."""
     states = _elements(observation_space) if mdp.state_labels is None else mdp.state_labels
     names = _elements(action_space) if mdp.action_labels is None else mdp.action_labels
-    choices = zip(np.asarray(actions).tolist(), mdp.mask.any(axis=1).tolist(), strict=True)
+    choices = zip(np.asarray(actions).tolist(), np.asarray(mdp.mask.any(axis=1)).tolist(), strict=True)
     chosen = (names[action] if has_choice else None for action, has_choice in choices)
     rows = zip(states, chosen, np.asarray(values).tolist(), strict=True)
     write_csv(path, ("state", "action", "value"), rows)

@@ -104,6 +104,13 @@ def test_a_users_model_gets_the_documented_types():
     assert model.same_dynamics(MODEL)
 
 
+def test_a_users_model_keeps_its_labels_and_baseline():
+    given = replace(MODEL, baseline=[1, 0], state_labels=["up", "down"], action_labels=np.array(["b", "a"]))
+    model = model_of(OwnEnv(model=given))
+    assert (model.state_labels, model.action_labels) == (("up", "down"), ("b", "a"))
+    assert (model.baseline.tolist(), model.baseline.dtype) == ([1, 0], np.int32)
+
+
 @pytest.mark.parametrize(
     ("attributes", "cause"),
     [
@@ -114,6 +121,13 @@ def test_a_users_model_gets_the_documented_types():
         ({"model": replace(MODEL, row_of=MODEL.row_of / 2)}, "row_of must hold integers"),
         ({"model": replace(MODEL, rewards=MODEL.rewards * np.nan)}, "the reward is nan"),
         ({"model": replace(MODEL, initial=np.ones(2))}, "initial sums to 2"),
+        ({"model": replace(MODEL, baseline=[0, 1])}, "state 1: baseline takes action 1, which is not valid"),
+        ({"model": replace(MODEL, baseline=[-1, 0])}, "state 0: baseline takes action -1"),
+        ({"model": replace(MODEL, baseline=[0.5, 0])}, "baseline must hold integers"),
+        ({"model": replace(MODEL, state_labels=["a"])}, "state_labels must be a sequence of 2 strings"),
+        ({"model": replace(MODEL, state_labels="ab")}, "state_labels must be a sequence of 2 strings"),
+        ({"model": replace(MODEL, state_labels=[1, 2])}, "state_labels must be a sequence of 2 strings"),
+        ({"model": replace(MODEL, action_labels=["a", "a"])}, "action_labels has 'a' 2 times"),
         ({"model": MODEL, "action_space": Discrete(3)}, "it has 2 actions"),
         ({"P": [[[(1, 2, 0, False)]]], "initial_state_distrib": [1, 0]}, "next state 2 is not one of 0 to 1"),
         ({"P": [[[(0.5, 1, 0, False)]]], "initial_state_distrib": [1, 0]}, "sum to 0.5"),

@@ -1,3 +1,5 @@
+import zipfile
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -145,10 +147,33 @@ def test_a_damaged_file_is_refused(tmp_path, damage, cause):
 
 
 @pytest.mark.parametrize(
+    ("shape", "cause"),
+    [((10**6, 4, 10**6), "4,000,000,000,000 entries"), ((1, 10**8, 1), "100,000,000 pairs")],
+)
+def test_an_oversized_array_is_refused_from_its_header_alone(tmp_path, shape, cause):
+    with zipfile.ZipFile(tmp_path / "plant.npz", "w") as archive:
+        for name in ("transitions", "rewards"):
+            with archive.open(f"{name}.npy", "w") as file:
+                header = {"descr": "<f8", "fortran_order": False, "shape": shape}
+                np.lib.format.write_array_header_1_0(file, header)
+    with pytest.raises(ValueError, match=f"{cause}, and the limit is"):
+        gym.make("fedrl/Tabular-v0", path=tmp_path / "plant.npz")
+
+
+def test_the_initial_argument_overrides_the_file(tmp_path):
+    np.savez(tmp_path / "plant.npz", transitions=P, rewards=R, initial=[1, 0, 0])
+    env = gym.make("fedrl/Tabular-v0", path=tmp_path / "plant.npz", initial=2)
+    assert model_of(env).initial.tolist() == [0, 0, 1]
+
+
+@pytest.mark.parametrize(
     ("arguments", "cause"),
     [
         ({}, "missing .* 'path'"),
         ({"path": 3}, "path must name"),
+        ({"path": "plant.xlsx"}, "save the sheet as"),
+        ({"path": "plant.csv", "layout": "ass"}, "layout applies only to .npz"),
+        ({"path": "absent.csv"}, "absent.csv: No such file"),
         ({"path": "absent.npz"}, "absent.npz: No such file"),
         ({"path": "absent.npz", "layout": "ssa"}, "layout must be 'sas' or 'ass'"),
     ],

@@ -1,0 +1,101 @@
+"""Reads a model from a CSV file with one transition a row."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+from fedrl_envs.build import from_rows
+from fedrl_envs.csv_numbers import read_numbers
+from fedrl_envs.csv_table import Column, read_columns
+from fedrl_envs.labels import likenesses, ordered, spelled
+from fedrl_envs.mdp import MDP
+from fedrl_envs.validation import check_pairs, sums_to_one
+
+_Indices = NDArray[np.intp]
+_Floats = NDArray[np.float64]
+
+
+def read_csv(path: Path) -> tuple[MDP, csr_array]:
+    """The model, and the (S * A, S) rewards of its transitions. The order of the rows changes no bit."""
+    (source, choice, target, *numeric), delimiter = read_columns(path)
+    probability, reward = read_numbers(numeric[0], numeric[1], delimiter)
+    states, (state, successor) = _indexed(source, target)
+    actions, (action,) = _indexed(choice)
+    check_pairs(len(states), len(actions))
+    rows = source.rows
+    _check_spelling("state", states, rows, [state, successor], np.intersect1d(state, successor))
+    _check_spelling("action", actions, rows, [action], np.empty(0, np.intp))
+
+    pair = state * len(actions) + action
+    order = np.lexsort((reward, probability, pair * len(states) + successor))
+    pair, successor, probability, reward = pair[order], successor[order], probability[order], reward[order]
+    probability = _normalised(probability, pair, rows[order], states, actions)
+
+    shape = (len(states), len(actions))
+    mask = np.bincount(pair, minlength=shape[0] * shape[1]).reshape(shape) > 0
+    expected = np.bincount(pair, probability * reward, mask.size).astype(np.float64).reshape(shape)
+    transitions, paid = _merged(pair, successor, probability, reward, (mask.size, len(states)))
+    return replace(from_rows(transitions, expected, mask), state_labels=states, action_labels=actions), paid
+
+
+def _indexed(*columns: Column) -> tuple[tuple[str, ...], list[_Indices]]:
+    """The labels that the columns share, and each column as indices into them."""
+    texts = list({text for column in columns for text in column.texts})
+    label_of = dict(zip(texts, spelled(texts), strict=True))
+    labels = ordered(label_of.values())
+    index = {label: i for i, label in enumerate(labels)}
+    return labels, [np.array([index[label_of[text]] for text in c.texts], np.intp)[c.codes] for c in columns]
+
+
+def _check_spelling(
+    kind: str, labels: Sequence[str], rows: _Indices, columns: list[_Indices], trusted: _Indices
+) -> None:
+    """Refuse two labels that look like one, unless both are `trusted`. A slip would add a state silently."""
+    sure = set(trusted.tolist())
+    first_like: dict[object, int] = {}
+    for index, key in ((index, key) for index, label in enumerate(labels) for key in likenesses(label)):
+        other = first_like.setdefault(key, index)
+        if other != index and not {other, index} <= sure:
+            (early, one), (late, two) = sorted(
+                (rows[np.any([column == i for column in columns], axis=0)][0], labels[i])
+                for i in (other, index)
+            )
+            raise ValueError(
+                f"row {late}: {kind} {two!r} looks like {one!r} in row {early}; "
+                "spell them alike, or rename one if they differ"
+            )
+
+
+def _normalised(
+    probability: _Floats, pair: _Indices, rows: _Indices, states: Sequence[str], actions: Sequence[str]
+) -> _Floats:
+    """`probability` with rounding divided out. Any other sum than 1 is refused."""
+    totals = np.bincount(pair, probability).astype(np.float64)[pair]
+    wrong = np.flatnonzero(~sums_to_one(totals, np.bincount(pair, probability > 0)[pair]))
+    if len(wrong):
+        first = wrong[rows[wrong].argmin()]
+        state, action = divmod(int(pair[first]), len(actions))
+        own = np.sort(rows[pair == pair[first]]).tolist()
+        listed = ", ".join(map(str, own[:8])) + (", ..." if len(own) > 8 else "")
+        hint = "; to make an action invalid, leave out its rows" if totals[first] == 0 else ""
+        raise ValueError(
+            f"{'rows' if len(own) > 1 else 'row'} {listed}: state {states[state]!r}, "
+            f"action {actions[action]!r}: the probabilities sum to {totals[first]:.6g}, not 1{hint}"
+        )
+    return probability / totals
+
+
+def _merged(
+    pair: _Indices, successor: _Indices, probability: _Floats, reward: _Floats, shape: tuple[int, int]
+) -> tuple[csr_array, csr_array]:
+    """The probability and mean reward of each transition, from sorted rows that may repeat one."""
+    begins = (np.diff(pair, prepend=-1) != 0) | (np.diff(successor, prepend=-1) != 0)
+    group = begins.cumsum() - 1
+    total = np.bincount(group, probability)
+    share = np.divide(probability, total[group], out=np.zeros(len(group)), where=probability > 0)
+    places = (pair[begins], successor[begins])
+    return csr_array((total, places), shape), csr_array((np.bincount(group, share * reward), places), shape)

@@ -1,0 +1,151 @@
+"""Finds the table of transitions in a CSV file, and splits it into columns of text."""
+
+import csv
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain, count, islice
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+MAX_BYTES = 200_000_000
+
+_HEADINGS = {
+    "state": "state s from fromstate statefrom currentstate source sourcestate origin",
+    "action": "action a act decision",
+    "next_state": "nextstate next s' snext nexts sprime to tostate stateto statenext newstate successor "
+    "target targetstate destination",
+    "probability": "probability probabilities prob proba pr p transitionprobability transitionprob",
+    "reward": "reward rewards rew r payoff immediatereward",
+    "done": "done terminal terminated isterminal",
+}
+_MEANING = {heading: name for name, headings in _HEADINGS.items() for heading in headings.split()}
+_NEEDED = ("state", "action", "next_state", "probability", "reward")
+_DELIMITERS = ",;\t| "
+_HEADER_WITHIN = 50
+
+_Record = tuple[int, list[str]]
+"""A row's number, as a spreadsheet shows it, and its cells."""
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """The cell in row `rows[i]` holds `texts[codes[i]]`. Each text is listed, and so parsed, only once."""
+
+    name: str
+    texts: list[str]
+    codes: NDArray[np.intp]
+    rows: NDArray[np.intp]
+
+    def fault(self, code: int, cause: str) -> ValueError:
+        """The error to raise for a text, at the first row that has it."""
+        row = self.rows[np.argmax(self.codes == code)]
+        return ValueError(f"row {row}: {self.name} {self.texts[code]!r} {cause}")
+
+
+def read_columns(path: Path) -> tuple[list[Column], str]:
+    """The state, action, next state, probability and reward columns, and the file's delimiter."""
+    if (size := path.stat().st_size) > MAX_BYTES:
+        raise ValueError(f"the file has {size:,} bytes, and the limit is {MAX_BYTES:,}")
+    try:
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            top = list(islice(file, _HEADER_WITHIN))
+            above, delimiter = _find_header(top)
+            records = _records(chain(top[above:], file), delimiter, above)
+            places, width = _places(*next(records))
+            first = list(islice(records, _HEADER_WITHIN))
+            if not first:
+                raise ValueError("there are no transitions below the header")
+            if _has_row_names(top[above], delimiter, width, first):
+                places, width = [place + 1 for place in places], width + 1
+            return _columns(chain(first, records), places, width), delimiter
+    except UnicodeDecodeError:
+        raise ValueError('the file is not UTF-8 text; save it as "CSV UTF-8"') from None
+
+
+def _meaning(heading: str) -> str | None:
+    """The column that a heading names. Case, punctuation, "id" and a unit in brackets do not count."""
+    letters = re.sub(r"\(.*\)|\[.*\]|[^\w']|_", "", heading.casefold().replace("\u2019", "'"))
+    return _MEANING.get(letters.removeprefix("id").removesuffix("id"))
+
+
+def _find_header(lines: list[str]) -> tuple[int, str]:
+    """The line and delimiter that give the most columns that we need. Titles may stand above it."""
+    if not "".join(lines).strip():
+        raise ValueError("the file is empty")
+
+    def found(candidate: tuple[int, str]) -> int:
+        index, delimiter = candidate
+        return len({_meaning(cell) for cell in lines[index].split(delimiter)}.intersection(_NEEDED))
+
+    # A tie goes to the earlier delimiter, so a title in prose, split at spaces, does not pass for the header.
+    best = max(((index, delimiter) for delimiter in _DELIMITERS for index in range(len(lines))), key=found)
+    if found(best) < 2:
+        raise ValueError(f"there is no header; the first row must name the columns: {','.join(_NEEDED)}")
+    return best
+
+
+def _records(lines: Iterable[str], delimiter: str, row: int) -> Iterator[_Record]:
+    """The rows that are not empty, numbered on from `row`."""
+    try:
+        for cells in csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True):
+            row += 1
+            if "".join(cells).strip():
+                yield row, cells
+    except csv.Error as error:
+        raise ValueError(f"row {row + 1}: a quotation mark is unclosed or misplaced ({error})") from error
+
+
+def _places(row: int, header: list[str]) -> tuple[list[int], int]:
+    """Where each needed column is, and how many columns there are."""
+    meanings = [_meaning(heading) for heading in header]
+    if "done" in meanings:
+        raise ValueError(
+            f"row {row}: the column {header[meanings.index('done')]!r} is not supported; "
+            "remove it, and end an episode by leading to a state that has no rows"
+        )
+    for name in _NEEDED:
+        headings = [heading for heading, meaning in zip(header, meanings, strict=True) if meaning == name]
+        if not headings:
+            raise ValueError(f"row {row}: there is no {name} column among {header}")
+        if len(headings) > 1:
+            raise ValueError(f"row {row}: both {headings[0]!r} and {headings[1]!r} name the {name} column")
+    return [meanings.index(name) for name in _NEEDED], len(header)
+
+
+def _has_row_names(header_line: str, delimiter: str, width: int, records: list[_Record]) -> bool:
+    """Whether R's write.table has put a name before each row, with no heading above it."""
+    if delimiter == "," and not header_line.startswith('"'):
+        return False  # The extra cell is more likely the half of a number with a decimal comma.
+    return all(len(cells) == width + 1 and cells[-1].strip() for _, cells in records)
+
+
+def _columns(records: Iterator[_Record], places: list[int], width: int) -> list[Column]:
+    known: list[dict[str, int]] = [defaultdict(count().__next__) for _ in places]
+    rows: list[int] = []
+    codes: list[list[int]] = [[] for _ in places]
+    while batch := list(islice(records, 256)):
+        rows += [row for row, _ in batch]
+        table = [cells if len(cells) == width else _fitted(row, cells, width) for row, cells in batch]
+        for place, code_of, listed in zip(places, known, codes, strict=True):
+            listed += [code_of[cells[place].strip()] for cells in table]
+
+    numbers = np.array(rows, np.intp)
+    columns = []
+    for name, code_of, listed in zip(_NEEDED, known, codes, strict=True):
+        columns.append(Column(name, list(code_of), np.array(listed, np.intp), numbers))
+        if "" in code_of:
+            raise columns[-1].fault(code_of[""], "is empty; every row needs all five cells")
+    return columns
+
+
+def _fitted(row: int, cells: list[str], width: int) -> list[str]:
+    if "".join(cells[width:]).strip():
+        raise ValueError(
+            f"row {row}: there are {len(cells)} cells under {width} headings; "
+            "put quotes around a number or label that holds the delimiter"
+        )
+    return cells + [""] * (width - len(cells))

@@ -1,0 +1,227 @@
+import random
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+from fedrl_envs import csv_table, model_of
+
+HEADER = "state,action,next_state,probability,reward\n"
+BODY = """\
+new,run,new,0.75,10
+new,run,worn,0.25,8.5
+worn,run,worn,0.5,4
+worn,run,scrap,0.5,-20
+worn,fix,new,1,-3
+"""
+CLEAN = HEADER + BODY
+LINES = CLEAN.splitlines()
+
+
+def quoted(line):
+    return ",".join(f'"{cell}"' for cell in line.split(","))
+
+
+def contents(model):
+    arrays = (model.rows.toarray(), model.row_of, model.rewards, model.mask, model.initial)
+    return model.state_labels, model.action_labels, [array.tolist() for array in arrays]
+
+
+@pytest.fixture
+def make(tmp_path):
+    def make(text, encoding="utf-8", **arguments):
+        (tmp_path / "plant.csv").write_bytes(text.encode(encoding))
+        return gym.make("fedrl/Tabular-v0", path=tmp_path / "plant.csv", **arguments)
+
+    return make
+
+
+@pytest.fixture
+def load(make):
+    return lambda text, **arguments: model_of(make(text, **arguments))
+
+
+def test_a_clean_file(load):
+    model = load(CLEAN)
+    assert (model.state_labels, model.action_labels) == (("new", "scrap", "worn"), ("fix", "run"))
+    assert model.mask.tolist() == [[False, True], [False, False], [True, True]]
+    assert model.rewards.tolist() == [[0, 9.625], [0, 0], [-3, -8]]
+    assert model.rows.toarray()[model.row_of[model.mask]].tolist() == [
+        [0.75, 0, 0.25],
+        [1, 0, 0],
+        [0, 0.5, 0.5],
+    ]
+    assert model.initial.tolist() == [1 / 3] * 3
+
+
+ORDINARY = {
+    "Excel": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "old Mac": CLEAN.replace("\n", "\r"),
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "quoted decimal commas": "\n".join(map(quoted, LINES)).replace(".", ","),
+    "tabs": CLEAN.replace(",", "\t"),
+    "sep line": "sep=;\n" + CLEAN.replace(",", ";"),
+    "title": "By state action next probability reward,,\n,,\n" + CLEAN,
+    "write.csv": "\n".join(quoted(f"{i or ''},{line}") for i, line in enumerate(LINES)),
+    "write.table": "\n".join(
+        quoted(f"{i},{line}" if i else line).replace(",", " ") for i, line in enumerate(LINES)
+    ),
+    "empty rows and columns": CLEAN.replace("\n", ",,\n,,,,,,\n\n"),
+    "trailing delimiter": HEADER.replace(",", ";") + BODY.replace(",", ";").replace("\n", ";\n"),
+    "spaces": CLEAN.replace(",", " ,\xa0 "),
+    "percentages": CLEAN.replace("0.75", "75%").replace("0.25", "25.0 %").replace("0.5", "1/2"),
+    "notes": HEADER.replace("\n", ",notes\n") + BODY.replace("\n", ',"one,\ntwo"\n', 1),
+    "common header": "idstatefrom,idaction,idstateto,probability,reward\n" + BODY,
+    "short header": "S,A,S',P,R\n" + BODY,
+    "wordy header": "Current State,Action ID,Next.State,Prob.,Reward (EUR)\n" + BODY,
+    "columns reversed": "\n".join(",".join(line.split(",")[::-1]) for line in LINES),
+    "impossible transition": CLEAN + "new,run,scrap,0,99\n",
+}
+
+
+@pytest.mark.parametrize("name", ORDINARY)
+def test_an_ordinary_file_is_the_clean_one(load, name):
+    assert contents(load(ORDINARY[name])) == contents(load(CLEAN))
+
+
+def test_the_order_of_rows_changes_no_bit(load):
+    rng = random.Random(0)
+    rows = [
+        f"{state},go,{rng.randrange(4)},{chance},{rng.random()}\n"
+        for state in range(40)
+        for chance in np.random.default_rng(state).dirichlet(np.ones(9))
+    ]
+    assert contents(load(HEADER + "".join(rows))) == contents(load(HEADER + "".join(rows[::-1])))
+
+
+def test_a_step_pays_for_its_transition_and_repeats_add_up(make):
+    env = make(HEADER + "a,go,b,0.25,1\na,go,c,0.5,7\na,go,b,0.25,3\n", initial="a")
+    seen = set()
+    for seed in range(20):
+        env.reset(seed=seed)
+        seen.add(env.step(0)[:3])
+    assert seen == {(1, 2, True), (2, 7, True)}
+    assert model_of(env).rewards[0, 0] == 4.5
+
+
+def test_rounding_is_divided_out(load):
+    model = load(HEADER + "".join(f"a,go,{to},0.333,3\n" for to in "abc"))
+    np.testing.assert_allclose(model.rows.toarray(), [[1 / 3] * 3], rtol=1e-15)
+
+
+@pytest.mark.parametrize(
+    ("written", "labels"),
+    [
+        ("10 2 -1 7", "-1 2 7 10"),
+        ("1.0 1 1e+05 100000 2,00 end", "1 2 100000 end"),
+        ("NA None nan TRUE null inf", "inf NA nan None null TRUE"),
+        ("s10 s2 S1", "S1 s2 s10"),
+        ("010 001 100", "001 010 100"),
+        ("1.5 1.0 0.5", "0.5 1.0 1.5"),
+        ("1,0 0,1 0,0", "0,0 0,1 1,0"),
+        ("9007199254740993 9007199254740992", "9007199254740992 9007199254740993"),
+        ("e\u0301 \xe9", "\xe9"),
+        ("aa Aa AA", "AA Aa aa"),
+    ],
+)
+def test_labels(load, written, labels):
+    rows = "".join(f'"{label}",a{i},"{label}",1,0\n' for i, label in enumerate(written.split()))
+    assert load(HEADER + rows).state_labels == tuple(labels.split())
+
+
+@pytest.mark.parametrize(
+    ("delimiter", "written", "rewards"),
+    [
+        (",", ["1.234"], [1.234]),
+        (",", ["1,234", "0.5"], [1234, 0.5]),
+        (";", ["1,234", "0,5"], [1.234, 0.5]),
+        (";", ["1.234", "0,5"], [1234, 0.5]),
+        (";", ["1.234", "0.125"], [1.234, 0.125]),
+        (";", ["1.234,5", "1\u202f234,5", "-2,50 €", "1,5E-02"], [1234.5, 1234.5, -2.5, 0.015]),
+        (",", ["$1,234.50", "($3.00)", "\u22122", "1,000,000", ".5"], [1234.5, -3, -2, 1e6, 0.5]),
+    ],
+)
+def test_numbers(load, delimiter, written, rewards):
+    rows = "".join(delimiter.join(["s", str(i), "s", "1", f'"{r}"\n']) for i, r in enumerate(written))
+    assert load(HEADER.replace(",", delimiter) + rows).rewards[0].tolist() == rewards
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "the file is empty"),
+        (HEADER, "there are no transitions"),
+        (BODY, "there is no header"),
+        (CLEAN.replace("reward", "cost"), "row 1: there is no reward column among .*'cost'"),
+        (CLEAN.replace("reward", "reward,from"), "row 1: both 'state' and 'from' name the state column"),
+        (CLEAN.replace("reward", "reward,Done"), "row 1: the column 'Done' is not supported"),
+        (CLEAN.replace("0.25", "0.05"), "rows 2, 3: state 'new', action 'run': .* sum to 0.8, not 1"),
+        (CLEAN + LINES[-1], "rows 6, 7: state 'worn', action 'fix': .* sum to 2, not 1"),
+        (CLEAN + "new,fix,new,0,0", "row 7: state 'new', action 'fix': .* leave out its rows"),
+        ("Title\n\n" + CLEAN.replace("0.75", "75"), "row 4: probability '75' is not from 0 to 1"),
+        (CLEAN.replace("0.25", "-0.25"), "row 3: probability '-0.25' is not from 0 to 1"),
+        (CLEAN.replace("8.5", "NA"), "row 3: reward 'NA' is not a finite number"),
+        (CLEAN.replace("8.5", "1e999"), "row 3: reward '1e999' is not a finite number"),
+        (CLEAN.replace("8.5", "-Inf"), "row 3: reward '-Inf' .* leave out its rows"),
+        (CLEAN.replace(",8.5", ""), "row 3: reward '' is empty"),
+        (CLEAN.replace("worn,fix", "\n,fix"), "row 7: state '' is empty"),
+        (CLEAN.replace("8.5", "8,5"), "row 3: there are 6 cells under 5 headings"),
+        (HEADER + "1,1,1,1,1,5\n", "row 2: there are 6 cells under 5 headings"),
+        (CLEAN.replace("8.5", '"8.5'), "row 3: a quotation mark is unclosed"),
+        (HEADER + 'a,go,a,1,"1,234"', "row 2: reward '1,234' could mean 1.234 or 1234"),
+        (HEADER.replace(",", ";") + "a;go;a;1;1.234", "row 2: reward '1.234' could mean 1.234 or 1234"),
+        (CLEAN.replace("fix,new", "fix,New"), "row 6: state 'New' looks like 'new' in row 2"),
+        (CLEAN.replace("worn,run", "worn,Run"), "row 4: action 'Run' looks like 'run' in row 2"),
+        (CLEAN.replace("fix,new", "fix,new\u200b"), "row 6: state 'new.u200b' looks like 'new'"),
+        (HEADER + "1000,go,2,1,0\n2,go,1 000,1,0", "row 3: state '1 000' looks like '1000' in row 2"),
+        (HEADER + "1,go,2,1,0\n2,go,01,1,0", "row 3: state '01' looks like '1' in row 2"),
+        (
+            HEADER + "".join(f"{i},{i},0,1,0\n" for i in range(4000)),
+            "4,000 states and 4,000 actions .* limit",
+        ),
+    ],
+    ids=lambda value: value[:30],
+)
+def test_a_wrong_file_is_refused_with_the_row_and_the_cause(load, text, cause):
+    with pytest.raises(ValueError, match=rf"plant\.csv: {cause}"):
+        load(text)
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_another_encoding_is_refused(make, encoding):
+    with pytest.raises(ValueError, match=r"plant\.csv: the file is not UTF-8"):
+        make(CLEAN.replace("worn", "usé"), encoding)
+
+
+def test_an_oversized_file_is_refused(load, monkeypatch):
+    monkeypatch.setattr(csv_table, "MAX_BYTES", 100)
+    with pytest.raises(ValueError, match=f"has {len(CLEAN)} bytes, and the limit is 100"):
+        load(CLEAN)
+
+
+@pytest.mark.parametrize(
+    ("initial", "start"),
+    [("worn", [0, 0, 1]), (["worn", "new"], [0.5, 0, 0.5]), ({"worn": 0.25, "new": 0.75}, [0.75, 0, 0.25])],
+)
+def test_the_start_is_given_in_labels(load, initial, start):
+    assert load(CLEAN, initial=initial).initial.tolist() == start
+
+
+@pytest.mark.parametrize("initial", [1, 1.0, "1"])
+def test_a_number_as_the_start_is_a_label_and_not_an_index(load, initial):
+    assert load(HEADER + "1,go,5,1,0", initial=initial).initial.tolist() == [1, 0]
+
+
+@pytest.mark.parametrize(
+    ("initial", "cause"),
+    [
+        ("warn", "'warn', which is not a state .did you mean 'worn'"),
+        (["new", "new"], "'new' twice"),
+        ({"new": 0.5}, "sums to 0.5"),
+        ({"new": "half"}, "must be a finite number"),
+        ([], "sums to 0"),
+    ],
+)
+def test_a_wrong_start_is_refused(load, initial, cause):
+    with pytest.raises(ValueError, match=f"initial.*{cause}"):
+        load(CLEAN, initial=initial)
