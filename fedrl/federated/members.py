@@ -1,5 +1,6 @@
 """Who is in a federation: the job's agents, their envs and their models."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -48,6 +49,11 @@ def gather(job: Job) -> list[Member]:
 
 
 def _check_alike(first: Member, other: Member) -> None:
+    if first.model is not None and other.model is not None:
+        if first.model.state_labels != other.model.state_labels:
+            _check_names("state", first, first.model.state_names(), other, other.model.state_names())
+        if first.model.action_labels != other.model.action_labels:
+            _check_names("action", first, first.model.action_names(), other, other.model.action_names())
     for kind, ours, theirs in (
         ("observations", first.observation_space, other.observation_space),
         ("actions", first.action_space, other.action_space),
@@ -62,5 +68,19 @@ def _check_alike(first: Member, other: Member) -> None:
             state, action = differing[0]
             raise InputError(
                 f"Agents must share their valid actions, but {other.name} and {first.name} "
-                f"differ on action {action} in state {state}."
+                f"differ on action {first.model.action_names()[action]} "
+                f"in state {first.model.state_names()[state]}."
             )
+
+
+def _check_names(kind: str, first: Member, ours: Sequence[str], other: Member, theirs: Sequence[str]) -> None:
+    """Refuse labels that would give one index two meanings. Those of a CSV file are already sorted."""
+    if tuple(ours) == tuple(theirs):
+        return
+    differences = [
+        f"only {member.name} has {', '.join(map(repr, own[:5]))}{', ...' if len(own) > 5 else ''}"
+        for member, names, shared in ((other, theirs, set(ours)), (first, ours, set(theirs)))
+        if (own := [name for name in names if name not in shared])
+    ]
+    cause = ", and ".join(differences) or "they list them in different orders"
+    raise InputError(f"{other.name} and {first.name} must share their {kind}s, but {cause}.")
