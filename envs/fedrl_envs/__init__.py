@@ -14,6 +14,7 @@ __all__ = ["MDP", "model_of"]
 gym.register("fedrl/Tabular-v0", "fedrl_envs.tabular:TabularEnv", max_episode_steps=200)
 gym.register("fedrl/RandomMDP-v0", "fedrl_envs.random_mdp:RandomMDPEnv", max_episode_steps=200)
 gym.register("fedrl/GridWorld-v0", "fedrl_envs.gridworld:GridWorldEnv", max_episode_steps=200)
+gym.register("fedrl/Scheduling-v0", "fedrl_envs.scheduling:SchedulingEnv", max_episode_steps=200)
 
 _MODULE_OF = {"MDP": "mdp", "model_of": "models"}
 
