@@ -3,12 +3,13 @@
 import secrets
 import time
 from collections.abc import Sequence
+from contextlib import closing
 from os import PathLike
 from pathlib import Path
 
 from fedrl.errors import InputError
+from fedrl.job.fixed import check_same_training, fixed_settings
 from fedrl.job.load import JobSource, load_job
-from fedrl.job.schema import Job
 from fedrl.runs.directory import Result, RunDirectory
 from fedrl.runs.loop import Loop
 from fedrl.runs.run import Callback, ProgressCallback, Run
@@ -36,8 +37,8 @@ def train(
     loaded = load_job(job, overrides)
     if out is None:
         out = Path("runs", f"{loaded.algorithm.name}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}")
-    with RunDirectory.create(Path(out).expanduser()) as directory:
-        return Run(Loop(loaded), directory).play(address, callback, progress)
+    with RunDirectory.create(Path(out).expanduser()) as directory, closing(Loop(loaded)) as loop:
+        return Run(loop, directory).play(address, callback, progress)
 
 
 def resume(
@@ -56,28 +57,16 @@ def resume(
     """
     with RunDirectory.reopen(Path(directory).expanduser()) as run_directory:
         job = load_job(run_directory.job_file, overrides)
-        _check_same_training(load_job(run_directory.job_file), job)
+        checkpoint = run_directory.load_checkpoint()
+        begun = checkpoint["settings"] if checkpoint else fixed_settings(load_job(run_directory.job_file))
+        check_same_training(begun, job)
         if job.modules and not trust:
             raise InputError(
                 f"Resuming this run imports {', '.join(job.modules)} (from {job.code} if it is there). "
                 "Pass --trust (trust=True) if you trust that code."
             )
-        run = Run(Loop(job), run_directory, run_directory.load_checkpoint())
-        run.mark_resumed()
-        return run.play(address, callback, progress)
-
-
-def _check_same_training(stored: Job, job: Job) -> None:
-    free = {"resources", "evaluation", "checkpoint", "stop", "code", "algorithm"}
-    budget = stored.algorithm.budget_key
-    changed = [key for key, value in stored if key not in free and value != getattr(job, key)]
-    changed += [
-        f"algorithm.{key}"
-        for key, value in stored.algorithm
-        if key != budget and value != getattr(job.algorithm, key, None)
-    ]
-    if changed:
-        raise InputError(
-            f"{changed[0]} cannot change in a run that has begun. Resume takes algorithm.{budget} and the "
-            "keys of resources, evaluation, checkpoint and stop. For anything else, start a new run."
-        )
+        with closing(Loop(job)) as loop:
+            run = Run(loop, run_directory)
+            run.restore(checkpoint)
+            del checkpoint
+            return run.play(address, callback, progress)

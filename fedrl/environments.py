@@ -3,7 +3,8 @@
 import inspect
 import sys
 import warnings
-from collections.abc import Mapping
+import zlib
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from importlib import import_module
 from importlib.machinery import PathFinder
@@ -11,15 +12,17 @@ from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 import fedrl_envs  # noqa: F401  (registers our envs)
 from fedrl.errors import InputError
 from fedrl.job.schema import Job
-from fedrl_envs.mdp import MDP
+from fedrl_envs.mdp import MDP, ModelTooLargeError
 from fedrl_envs.models import model_of
 
 Env = gym.Env[Any, Any]
+DQN_CAN = "DQN can still train on this env."
 
 
 def import_user_module(job: Job, name: str) -> Any:
@@ -73,10 +76,45 @@ def make_env(job: Job, args: Mapping[str, Any] | None = None) -> Env:
 
 
 def finite_model(env: Env) -> MDP | None:
+    """The env's model, if it has one. One that is too large is refused."""
     try:
         return model_of(env)
+    except ModelTooLargeError as error:
+        raise InputError(f"{str(error).rstrip('.')}. {DQN_CAN}") from error
     except ValueError as error:
         raise InputError(str(error)) from error
+
+
+def required_model(job: Job, env: Env) -> MDP:
+    model = finite_model(env)
+    if model is None:
+        raise InputError(f"{job.algorithm.name} needs a finite model, and {job.env.id} has none. {DQN_CAN}")
+    return model
+
+
+def optional_model(env: Env) -> MDP | None:
+    """The env's model, for a learner that can also do without one."""
+    try:
+        return finite_model(env)
+    except InputError as error:
+        if isinstance(error.__cause__, ModelTooLargeError):
+            return None
+        raise
+
+
+def checksum(models: Iterable[MDP]) -> int:
+    total = 0
+    for model in models:
+        for array in (
+            model.rewards,
+            model.mask,
+            model.row_of,
+            model.initial,
+            model.rows.data,
+            model.rows.indices,
+        ):
+            total = zlib.crc32(np.ascontiguousarray(array).data, total)
+    return total
 
 
 def _cause(error: Exception) -> str:

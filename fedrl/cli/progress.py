@@ -32,7 +32,7 @@ def watch() -> Iterator[Callable[["Progress"], None]]:
 
 
 def _position(progress: "Progress") -> str:
-    return f"{progress.unit} {progress.position:,}/{progress.budget:,}"
+    return f"{progress.unit} {progress.position:,}" + (f"/{progress.budget:,}" if progress.budget else "")
 
 
 def _scores(progress: "Progress") -> str:
@@ -77,7 +77,7 @@ class _Lines:
         self._printed_at = time.monotonic()
 
     def __call__(self, progress: "Progress") -> None:
-        part = progress.position * _LINES_PER_RUN // max(progress.budget, 1)
+        part = progress.position * _LINES_PER_RUN // progress.budget if progress.budget else 0
         now = time.monotonic()
         if part > self._part or now - self._printed_at >= _SECONDS_BETWEEN_LINES:
             self._part, self._printed_at = part, now

@@ -20,6 +20,8 @@ def count(value: int) -> str:
 
 def percent(share: float) -> str:
     """Rounded down, so that only the whole is 100%."""
+    if share < 0:
+        return "less than 0%"
     tenths = share * 1000 + 1e-6
     return f"{math.floor(tenths) / 10:.1f}%" if math.isfinite(tenths) else str(share)
 
@@ -36,12 +38,17 @@ SCORES = {
     "optimal_value": Figure("optimum", number),
     "gap": Figure("gap", number),
     "gap_closed": Figure("gap closed", percent, "of the way from the uniform policy to the optimum"),
+    "baseline_gap_closed": Figure("", percent, "of the way from the env's rule of thumb to the optimum"),
+    "estimated_value": Figure("estimate", number, "is what the learner takes the optimum to be"),
+    "error_bound": Figure("error bound", "{:.2g}".format, "on every state's value"),
     "eval_return": Figure("return", number, "on average, in evaluation episodes"),
     "success_rate": Figure("success", percent, "of evaluation episodes"),
 }
-LIVE_SCORES = ("value", "gap", "eval_return", "success_rate")
+LIVE_SCORES = ("value", "gap", "error_bound", "eval_return", "success_rate")
 EFFORT = {
     "rounds": Figure("rounds", count),
+    "iterations": Figure("iterations", count),
+    "episodes": Figure("episodes", count),
     "env_steps": Figure("env steps", count),
     "updates": Figure("updates", count),
 }

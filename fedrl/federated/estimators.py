@@ -1,12 +1,24 @@
 """One agent's gradient on its own finite model, exact or sampled."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from fedrl.federated.exact import exact_gradient
 from fedrl.federated.rules import Vector
 from fedrl.federated.sampled import sampled_gradient
 from fedrl.tabular.sampling import Sampler, read_only
 from fedrl_envs.mdp import MDP
+
+
+def with_exploring_starts(mdp: MDP) -> MDP:
+    """The model with half of its starts spread over all states.
+
+    On shared dynamics this only multiplies each state's gradient by a positive factor that is the same for
+    every agent. So it acts as a larger step for rarely visited states, and leaves the optimum where it was.
+    """
+    live = np.any(mdp.mask, axis=1)
+    return replace(mdp, initial=(mdp.initial + live / live.sum()) / 2)
 
 
 @dataclass(frozen=True)

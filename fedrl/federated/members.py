@@ -25,7 +25,7 @@ class Member:
 def agent_entries(job: Job) -> list[Agent]:
     """The job's agents, each with a name, and with a count written out."""
     if isinstance(job.agents, int):
-        tasks = takes_argument(job, "task")
+        tasks = takes_argument(job, "task") and "task" not in job.env.args
         entries = [Agent(args={"task": task} if tasks else {}) for task in range(job.agents)]
     else:
         entries = job.agents or []

@@ -7,8 +7,8 @@ import numpy as np
 
 from fedrl.federated.rules import Vector
 from fedrl.tabular.evaluation import occupancy, policy_rewards
-from fedrl.tabular.planning import optimal_values
 from fedrl.tabular.policies import softmax
+from fedrl.tabular.yardstick import Yardstick
 from fedrl_envs.mdp import MDP
 
 
@@ -36,14 +36,22 @@ class Objective:
         return values
 
     @cached_property
-    def uniform_value(self) -> float:
-        return float(self.shares @ self.values(np.zeros(self.models[0].mask.shape)))
-
-    @cached_property
-    def optimal_value(self) -> float:
+    def yardstick(self) -> Yardstick | None:
         """With shared dynamics, the mean of the values is the value of the mean reward."""
+        if not self.shared_dynamics:
+            return None
         rewards = np.zeros(self.models[0].mask.shape)
         for share, model in zip(self.shares, self.models, strict=True):
             rewards += share * model.rewards
-        mean = replace(self.models[0], rewards=rewards)
-        return float(mean.initial @ optimal_values(mean, self.gamma, self.entropy))
+        return Yardstick(replace(self.models[0], rewards=rewards), self.gamma, self.entropy)
+
+    def scores(self, value: float) -> dict[str, float]:
+        return self.yardstick.scores(value) if self.yardstick else {"value": value}
+
+    def summary(self, value: float) -> dict[str, float]:
+        if self.yardstick:
+            return self.yardstick.summary(value)
+        return {
+            "value": value,
+            "uniform_value": float(self.shares @ self.values(np.zeros(self.models[0].mask.shape))),
+        }

@@ -9,6 +9,7 @@ from typing import Any, Protocol
 from fedrl.federated.agent import Agent, Host
 from fedrl.federated.server import Server, ServerState
 from fedrl.job.schema import Resources
+from fedrl.runs.trainer import warn_unused
 
 
 class Placement(Protocol):
@@ -34,6 +35,7 @@ def place(
     server: Server, agents: list[Agent], resources: Resources, address: str | None, modules: Sequence[Path]
 ) -> Iterator[Placement]:
     if resources.actors == 0:
+        warn_unused(address)
         yield InProcess(server, Host(dict(enumerate(agents))))
         return
     from fedrl.runtime.session import session

@@ -30,6 +30,8 @@ class Server:
     local_steps: int
     lr: float | None
     server_lr: float
+    lr_limit: float = np.inf
+    """Caps the default step size."""
 
     def play(
         self, state: ServerState, agents: Agents, until: int
@@ -59,7 +61,7 @@ class Server:
                 mean_anchor = weighted_mean(anchors.vectors, weights)
                 row["gradient_norm"] = _norm(mean_anchor)
 
-        lr = default_lr(scale, round_, self.local_steps).astype(x.dtype) if self.lr is None else self.lr
+        lr = self.lr or default_lr(scale, round_, self.local_steps, self.lr_limit).astype(x.dtype)
         updates = self._ask(agents, UpdateRequest(round_, x, lr, mean_anchor), present)
         weights = self.weights[updates.agents]
         env_steps += updates.env_steps
@@ -73,7 +75,7 @@ class Server:
         if len(updates.agents) < len(self.names):
             row["dropped"] = [self.names[i] for i in np.setdiff1d(np.arange(len(self.names)), updates.agents)]
         state = ServerState(round_ + 1, moved, scale, env_steps)
-        return state, {"round": state.round, "env_steps": env_steps, **row}
+        return state, {"rounds": state.round, "env_steps": env_steps, **row}
 
     def _ask(self, agents: Agents, request: Request, present: list[int]) -> Replies:
         """The finite replies in the order of the agents, whatever the order of arrival."""

@@ -11,22 +11,29 @@ from fedrl.federated.rules import Vector, weighted_mean
 
 REACH = 0.7  # how far a parameter moves in the first round if all agents agree on it
 MEMORY = 0.9  # the share of the scale that a round keeps
-FLOOR = 0.1  # this share of the largest size is added to each, so a rare state takes no wild step
+FLOOR = 0.03  # this share of the largest size is added to each, so a rare state takes no wild step
 PATIENCE = 200  # rounds until the reach has fallen by a factor of sqrt(2)
 
 
 def track_scale(scale: Vector, gradients: Vector, weights: Vector) -> Vector:
-    """The mean square gradient of each parameter. It rises at once and falls slowly."""
-    latest = weighted_mean(np.square(gradients, dtype=np.float64), weights)
-    return np.maximum(latest, MEMORY * scale + (1 - MEMORY) * latest)
+    """The root mean square gradient of each parameter. It rises at once and falls slowly."""
+    unit = np.float64(
+        max(gradients.max(), -gradients.min(), scale.max()) or 1.0
+    )  # keeps the squares in range
+    latest = weighted_mean(np.square(gradients / unit), weights)
+    return unit * np.sqrt(np.maximum(latest, MEMORY * np.square(scale / unit) + (1 - MEMORY) * latest))
 
 
-def default_lr(scale: Vector, round_: int, local_steps: int) -> Vector:
-    """A step size for each parameter."""
-    size = np.sqrt(scale)
-    largest = size.max()
+def default_lr(scale: Vector, round_: int, local_steps: int, limit: float) -> Vector:
+    """A step size for each parameter, of at most `limit`."""
+    largest = scale.max()
     if largest == 0:
-        return size
+        return scale
     reach = REACH / np.sqrt(1 + round_ / PATIENCE)
-    lr: Vector = reach / local_steps / (size + FLOOR * largest)
+    lr: Vector = np.minimum(reach / local_steps / (scale + FLOOR * largest), limit)
     return lr
+
+
+def entropy_limit(gamma: float, entropy: float) -> float:
+    """Entropy curves the objective by up to tau / (2 (1 - gamma)), even where the gradient vanishes."""
+    return 2 * (1 - gamma) / entropy if entropy else np.inf

@@ -2,7 +2,6 @@
 
 import logging
 import math
-import zlib
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,18 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from fedrl.environments import user_modules
+from fedrl.environments import checksum, user_modules
 from fedrl.errors import InputError
 from fedrl.federated.agent import Agent, Estimator
-from fedrl.federated.estimators import Exact, Sampled
+from fedrl.federated.estimators import Exact, Sampled, with_exploring_starts
 from fedrl.federated.members import gather
 from fedrl.federated.objective import Objective
 from fedrl.federated.placement import Placement, place
 from fedrl.federated.rules import Vector
 from fedrl.federated.server import Server, ServerState
+from fedrl.federated.step_size import entropy_limit
 from fedrl.job.federated import FederatedSettings
 from fedrl.job.schema import Job
-from fedrl.runs.policy import Policy, Table
+from fedrl.runs.policy import Policy
 from fedrl.runs.trainer import Metrics, State, Trainer
 from fedrl.tabular.sampling import read_only, sampler
 
@@ -49,6 +49,7 @@ class _Federation(Trainer):
         if len(models) < len(self.members):
             raise InputError(f"{settings.name} needs an env with a finite model, and {job.env.id} has none.")
         weights = np.array([member.weight for member in self.members])
+        weights /= weights.max()
         self.objective = Objective(models, weights / weights.sum(), settings.gamma, settings.entropy)
         self.reports = frozenset({"gap"} if self.objective.shared_dynamics else ())
         self.server = Server(
@@ -58,6 +59,7 @@ class _Federation(Trainer):
             local_steps=settings.local_steps,
             lr=settings.lr,
             server_lr=settings.server_lr,
+            lr_limit=entropy_limit(settings.gamma, settings.entropy),
         )
         self._start = ServerState.start(np.zeros(models[0].mask.size))
 
@@ -71,14 +73,12 @@ class _Federation(Trainer):
             yield
 
     def fingerprint(self) -> int:
-        checksum = 0
-        for model in self.objective.models:
-            for array in (model.rewards, model.row_of, model.initial, model.rows.data, model.rows.indices):
-                checksum = zlib.crc32(np.ascontiguousarray(array).data, checksum)
-        return checksum
+        return checksum(self.objective.models)
 
     def _estimators(self) -> list[Estimator]:
         models, settings = self.objective.models, self.settings
+        if settings.lr is None and (self.objective.shared_dynamics or settings.name == "local-pg"):
+            models = [with_exploring_starts(model) for model in models]
         if settings.gradient == "exact":
             return [Exact(model, settings.gamma, settings.entropy) for model in models]
         assert settings.horizon is not None
@@ -91,24 +91,11 @@ class _Federation(Trainer):
 
     def _policy(self, parameters: Vector) -> Policy:
         member, mask = self.members[0], self.objective.models[0].mask
-        table = Table.over(member.observation_space, parameters.reshape(mask.shape), mask)
-        return Policy.over(member.action_space, table, stochastic=True)
-
-    def _scores(self, value: float) -> Metrics:
-        if not self.objective.shared_dynamics:
-            return {"value": value}
-        return {"value": value, "gap": max(self.objective.optimal_value - value, 0.0)}
+        spaces = member.observation_space, member.action_space
+        return Policy.tabular(*spaces, parameters.reshape(mask.shape), mask, stochastic=True)
 
     def _summary(self, value: float, /, **columns: list[Any]) -> Metrics:
-        summary = {
-            "rounds": self.position,
-            **self._scores(value),
-            "uniform_value": self.objective.uniform_value,
-        }
-        if self.objective.shared_dynamics:
-            summary["optimal_value"] = optimum = self.objective.optimal_value
-            distance = optimum - self.objective.uniform_value
-            summary["gap_closed"] = 1 - summary["gap"] / distance if distance > 1e-12 * abs(optimum) else 1.0
+        summary: Metrics = self.objective.summary(value)
         columns = {"name": self.server.names, "weight": self.objective.shares.tolist(), **columns}
         summary["agents"] = [
             dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)
@@ -133,13 +120,16 @@ class FederatedTrainer(_Federation):
         for row in rows:
             for name in row.get("dropped", ()):
                 if name not in self._dropped:
-                    log.warning("%s gave no finite reply in round %d, and was left out.", name, row["round"])
+                    log.warning("%s gave no finite reply in round %d, and was left out.", name, row["rounds"])
                 self._dropped[name] += 1
         return rows
 
     def evaluate(self) -> Metrics:
         values = self.objective.values(self.state.parameters)
-        return {**self._scores(float(self.objective.shares @ values)), "agent_values": values.tolist()}
+        return {
+            **self.objective.scores(float(self.objective.shares @ values)),
+            "agent_values": values.tolist(),
+        }
 
     def summary(self) -> Metrics:
         scores = self.evaluate()
@@ -181,7 +171,7 @@ class LocalTrainer(_Federation):
         mean_values = values @ self.objective.shares
         return {
             "env_steps": sum(state.env_steps for state in self.states),
-            **self._scores(float(self.objective.shares @ mean_values)),
+            **self.objective.scores(float(self.objective.shares @ mean_values)),
             "agent_values": values.diagonal().tolist(),
             "agent_mean_values": mean_values.tolist(),
         }

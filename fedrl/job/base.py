@@ -56,10 +56,16 @@ def _as_meant(value: Any, types: list[Any]) -> Any:
 class AlgorithmSettings(Section):
     trainer: ClassVar[str]
     """The Trainer class, as `module:Name`. It is imported only when a run starts."""
-    budget_key: ClassVar[str]
-    """The one key that `fedrl resume` may change."""
+    budget_keys: ClassVar[tuple[str, ...]]
+    """The keys that `fedrl resume` may change."""
     federated: ClassVar[bool] = False
 
     name: str
     gamma: float = Field(default=0.99, ge=0, lt=1)
     """The discount."""
+
+    @property
+    def budget(self) -> int | None:
+        """The position at which the run ends, if that is known beforehand."""
+        budget: int | None = getattr(self, self.budget_keys[0])
+        return budget

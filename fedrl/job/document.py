@@ -65,7 +65,7 @@ def _syntax_message(error: MarkedYAMLError) -> str:
     mark = error.problem_mark or error.context_mark
     cause = ", ".join(filter(None, [error.context, error.problem]))
     message = f"Bad YAML at line {mark.line + 1}, column {mark.column + 1}: {cause}."
-    if "\N{NO-BREAK SPACE}" in mark.buffer:
+    if "\u00a0" in mark.buffer:
         return f"{message} The text has no-break spaces, which YAML does not take for spaces."
     return message
 

@@ -9,7 +9,7 @@ from fedrl.job.base import AlgorithmSettings
 
 class FederatedSettings(AlgorithmSettings):
     trainer = "fedrl.federated.trainer:build"
-    budget_key = "rounds"
+    budget_keys = ("rounds",)
     federated = True
 
     name: Literal["fast-fedpg", "fedavg-pg", "local-pg"]

@@ -1,21 +1,26 @@
 """Making a job's paths absolute, so that it means the same in every process and directory."""
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 _PATH_SUFFIXES = ("_path", "_file", "_dir")
 
 
-def anchor_paths(job: dict[str, Any], base: Path) -> None:
-    """Read the job's relative paths from `base`, in place. What is malformed is left for validation."""
+def path_arguments(job: dict[str, Any]) -> Iterator[tuple[dict[str, Any], str]]:
+    """Each `args` section and name that holds a path. What is malformed is left for validation."""
     agents = job.get("agents")
     for owner in [job.get("env"), *(agents if isinstance(agents, list) else [])]:
         args = owner.get("args") if isinstance(owner, dict) else None
         if isinstance(args, dict):
-            for name in args:
-                if name == "path" or str(name).endswith(_PATH_SUFFIXES):
-                    args[name] = _absolute(args[name], base)
+            yield from ((args, name) for name in args if name == "path" or str(name).endswith(_PATH_SUFFIXES))
+
+
+def anchor_paths(job: dict[str, Any], base: Path) -> None:
+    """Read the job's relative paths from `base`, in place."""
+    for args, name in path_arguments(job):
+        args[name] = _absolute(args[name], base)
     if "code" in job:
         job["code"] = _absolute(job["code"], base)
 

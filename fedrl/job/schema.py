@@ -7,8 +7,9 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 
 from fedrl.job.base import Section
 from fedrl.job.federated import FederatedSettings
+from fedrl.job.tabular import PlanningSettings, QLearningSettings
 
-Algorithm = Annotated[FederatedSettings, Field(discriminator="name")]
+Algorithm = Annotated[FederatedSettings | PlanningSettings | QLearningSettings, Field(discriminator="name")]
 """The union of all algorithms' settings. A new algorithm adds its class here, with `|`."""
 
 
@@ -80,6 +81,9 @@ class Job(Section):
         """The user's modules that running this job imports."""
         module, colon, _ = self.env.id.partition(":")
         return [module] if colon else []
+
+    def with_algorithm(self, **settings: Any) -> Self:
+        return self.model_copy(update={"algorithm": self.algorithm.model_copy(update=settings)})
 
     @model_validator(mode="after")
     def _check_agents(self) -> Self:

@@ -51,7 +51,7 @@ class RunDirectory:
         """Claim a new or empty directory. If nothing gets written, it is left as it was found."""
         run = cls(path)
         run._refuse_occupied()
-        existed = path.exists()
+        made = [folder for folder in (run.path, *run.path.parents) if not folder.exists()]
         try:
             with run._locked():
                 run._refuse_occupied()
@@ -61,9 +61,9 @@ class RunDirectory:
                     if not run.job_file.exists():
                         (run.path / _LOCK).unlink(missing_ok=True)
         finally:
-            if not existed:
-                with suppress(OSError):
-                    run.path.rmdir()
+            with suppress(OSError):
+                for folder in made:
+                    folder.rmdir()
 
     @classmethod
     @contextmanager
@@ -96,11 +96,11 @@ class RunDirectory:
         finally:
             lock.release()
 
-    def begin(self, job: Job, checkpoint: State | None) -> None:
+    def begin(self, job: Job, metrics_bytes: int) -> None:
         """Record the job, and cut the metrics back to the checkpoint that the run goes on from."""
         write_text(self.job_file, dump_job(job))
         with self.metrics_file.open("ab") as metrics:
-            metrics.truncate(min(metrics.tell(), checkpoint["metrics_bytes"] if checkpoint else 0))
+            metrics.truncate(min(metrics.tell(), metrics_bytes))
 
     def append_metrics(self, rows: list[Metrics]) -> None:
         with self.metrics_file.open("ab") as metrics:
@@ -126,6 +126,11 @@ class RunDirectory:
 
     def load_checkpoint(self) -> State | None:
         """The newest checkpoint that is whole."""
+        if self.policy_file.exists() and not self._checkpoint_files():
+            raise InputError(
+                f"{self.path} has a policy but no checkpoint, and starting again would overwrite it. "
+                "To start again, train its job.yaml in a new directory."
+            )
         for file in self._checkpoint_files():
             try:
                 state: State = archive.load(file, "checkpoint")

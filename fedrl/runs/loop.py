@@ -1,6 +1,7 @@
 """The one training loop: it paces any Trainer, and decides when to evaluate, stop and checkpoint."""
 
 import pkgutil
+import sys
 from time import monotonic
 
 from fedrl.errors import InputError
@@ -15,11 +16,13 @@ class Loop:
     def __init__(self, job: Job) -> None:
         self.trainer: Trainer = pkgutil.resolve_name(job.algorithm.trainer)(job)
         job = self.trainer.job
-        self.budget: int = getattr(job.algorithm, job.algorithm.budget_key)
+        self.budget = job.algorithm.budget
         if job.evaluation.every is None:
-            evaluation = job.evaluation.model_copy(update={"every": max(self.budget // EVALUATIONS, 1)})
+            every = max(self.budget // EVALUATIONS, 1) if self.budget else 0
+            evaluation = job.evaluation.model_copy(update={"every": every})
             job = job.model_copy(update={"evaluation": evaluation})
         self.job: Job = job
+        self.position_key = f"{self.trainer.unit}s"
         self.latest: Metrics = {}
         self.train_seconds = 0.0
         self._chunk = 1
@@ -30,14 +33,14 @@ class Loop:
             if key not in self.trainer.reports:
                 raise InputError(f"stop.{key} could never be met: this job measures no {key}.")
             if not job.evaluation.every:
-                raise InputError(f"stop.{key} is checked at evaluations: evaluation.every cannot be 0.")
+                raise InputError(f"stop.{key} needs evaluations, so evaluation.every cannot be 0.")
 
     def advance(self) -> list[Metrics]:
         """Train for a moment, never past an evaluation or a checkpoint, and return the new rows of metrics."""
         start = self.trainer.position
         marks = [start - start % every + every for every in self._intervals() if every]
         began = monotonic()
-        rows = self.trainer.advance(min(start + self._chunk, self.budget, *marks))
+        rows = self.trainer.advance(min(start + self._chunk, self.budget or sys.maxsize, *marks))
         seconds = monotonic() - began
         self.train_seconds += seconds
         position = self.trainer.position
@@ -46,8 +49,8 @@ class Loop:
         )
 
         if self._at(self.job.evaluation.every) or self.stopped_by():
-            if not rows or rows[-1][self.trainer.unit] != position:
-                rows.append({self.trainer.unit: position})
+            if not rows or rows[-1][self.position_key] != position:
+                rows.append({self.position_key: position})
             rows[-1].update(self.trainer.evaluate())
         for row in rows:
             self.latest.update(row)
@@ -59,7 +62,9 @@ class Loop:
             score = self.latest.get(key)
             if score is not None and (score <= target if key == "gap" else score >= target):
                 return key
-        if self.trainer.position >= self.budget:
+        if reason := self.trainer.finished():
+            return reason
+        if self.budget and self.trainer.position >= self.budget:
             return "budget"
         if self.job.stop.seconds is not None and self.train_seconds >= self.job.stop.seconds:
             return "seconds"
@@ -71,7 +76,7 @@ class Loop:
         return self._at(self.job.checkpoint.every)
 
     def progress(self) -> Progress:
-        return Progress(self.trainer.position, self.budget, self.trainer.unit, self.latest)
+        return Progress(self.trainer.position, self.budget, self.trainer.unit.replace("_", " "), self.latest)
 
     def get_state(self) -> State:
         self._saved_at = monotonic()
@@ -89,11 +94,14 @@ class Loop:
             )
         self.trainer.set_state(state["trainer"])
         self.train_seconds, self.latest = state["train_seconds"], state["latest"]
-        if self.trainer.position > self.budget:
+        if self.budget and self.trainer.position > self.budget:
             raise InputError(
-                f"algorithm.{self.job.algorithm.budget_key} cannot be {self.budget}: "
+                f"algorithm.{self.job.algorithm.budget_keys[0]} cannot be {self.budget}: "
                 f"the run is already at {self.trainer.position}."
             )
+
+    def close(self) -> None:
+        self.trainer.close()
 
     def _intervals(self) -> tuple[int | None, int | None]:
         return self.job.evaluation.every, self.job.checkpoint.every

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fedrl.errors import InputError
+from fedrl.layout import Layout
 from fedrl.runs import archive
 
 POLICY_FILE = "policy.safetensors"
@@ -17,40 +18,29 @@ POLICY_FILE = "policy.safetensors"
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """A score for each state and action, over a Discrete or MultiDiscrete observation."""
+    """A score for each state and action."""
 
     scores: NDArray[np.float64]
     mask: NDArray[np.bool_]
-    sizes: list[int]
-    starts: list[int]
 
-    @classmethod
-    def over(cls, space: Any, scores: NDArray[Any], mask: NDArray[np.bool_]) -> Self:
-        sizes = space.nvec if hasattr(space, "nvec") else space.n
-        return cls(scores, mask, np.ravel(sizes).tolist(), np.ravel(space.start).tolist())
-
-    def __call__(self, observation: Any) -> tuple[NDArray[Any], NDArray[np.bool_]]:
-        parts = np.asarray(observation).ravel().tolist()
-        if len(parts) != len(self.sizes):
-            raise InputError(f"Expected an observation of {len(self.sizes)} integer(s), not {observation!r}.")
-        state = 0
-        for part, size, start in zip(parts, self.sizes, self.starts, strict=True):
-            if part not in range(start, start + size):
-                raise InputError(f"{part!r} is not an integer from {start} to {start + size - 1}.")
-            state = state * size + int(part) - start
+    def __call__(self, layout: Layout, flat: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+        state = layout.index(flat)
         return self.scores[state], self.mask[state]
 
 
 @dataclass(frozen=True, eq=False)
 class Policy:
+    layout: Layout
     scorer: Table
     first_action: int
     stochastic: bool
     """Whether the scores are logits. If not, they are values, and the best one has probability 1."""
 
     @classmethod
-    def over(cls, actions: Any, scorer: Table, stochastic: bool) -> Self:
-        return cls(scorer, int(actions.start), stochastic)
+    def tabular(
+        cls, observations: Any, actions: Any, scores: NDArray[Any], mask: NDArray[np.bool_], stochastic: bool
+    ) -> Self:
+        return cls(Layout.of(observations), Table(scores, mask), int(actions.start), stochastic)
 
     def act(self, observation: Any, mask: ArrayLike | None = None) -> int:
         """The best valid action for the env's own observation. `mask` rules out more of them."""
@@ -64,7 +54,7 @@ class Policy:
         return chances
 
     def _scores(self, observation: Any, mask: ArrayLike | None) -> NDArray[Any]:
-        scores, valid = self.scorer(observation)
+        scores, valid = self.scorer(self.layout, self.layout.flatten(observation))
         if not valid.any():  # a terminal state, where no choice matters
             return np.zeros_like(scores)
         if mask is not None:
@@ -80,6 +70,7 @@ class Policy:
 def save_policies(path: Path, shared: Policy | None, agents: Mapping[str, Policy]) -> None:
     def stored(policy: Policy) -> dict[str, Any]:
         return {
+            "layout": policy.layout.stored(),
             "table": vars(policy.scorer),
             "first_action": policy.first_action,
             "stochastic": policy.stochastic,
@@ -94,7 +85,9 @@ def save_policies(path: Path, shared: Policy | None, agents: Mapping[str, Policy
 
 def load_policy(path: str | PathLike[str], agent: int | str | None = None) -> Policy:
     """The policy of a run directory or policy file. `agent`, a number or a name, picks that agent's own."""
-    file = Path(path) / POLICY_FILE if Path(path).is_dir() else Path(path)
+    file = Path(path).expanduser()
+    if file.is_dir():
+        file /= POLICY_FILE
     if not file.is_file():
         raise InputError(f"There is no policy at {file}.")
     content = archive.load(file, "policy")
@@ -109,4 +102,6 @@ def load_policy(path: str | PathLike[str], agent: int | str | None = None) -> Po
         )
     if stored is None:
         raise InputError(f"{file} holds one policy for all agents. Leave `agent` out.")
-    return Policy(Table(**stored["table"]), stored["first_action"], stored["stochastic"])
+    return Policy(
+        Layout(**stored["layout"]), Table(**stored["table"]), stored["first_action"], stored["stochastic"]
+    )

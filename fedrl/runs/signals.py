@@ -1,4 +1,4 @@
-"""SIGINT and SIGTERM as a request to stop at the next point where a checkpoint is whole."""
+"""SIGINT, SIGTERM and SIGHUP as a request to stop at the next point where a checkpoint is whole."""
 
 import signal
 import threading
@@ -18,6 +18,8 @@ def stop_requests() -> Iterator[threading.Event]:
 
     with ExitStack() as restore:
         if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, signal.SIGTERM):
+            hang_up = getattr(signal, "SIGHUP", None)
+            detached = hang_up is None or signal.getsignal(hang_up) == signal.SIG_IGN  # as under nohup
+            for number in (signal.SIGINT, signal.SIGTERM, *([] if detached else [signal.SIGHUP])):
                 restore.callback(signal.signal, number, signal.signal(number, handle) or signal.SIG_DFL)
         yield requested

@@ -1,7 +1,9 @@
 """The few calls that every algorithm offers to the training loop."""
 
+import logging
 from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from fedrl.job.schema import Job
@@ -15,9 +17,14 @@ State = dict[str, Any]
 
 class Progress(NamedTuple):
     position: int
-    budget: int
+    budget: int | None
     unit: str
     metrics: Metrics
+
+
+def warn_unused(address: str | None) -> None:
+    if address is not None:
+        logging.getLogger("fedrl").warning("This job needs no Ray, so it runs here and not on %s.", address)
 
 
 class Trainer(ABC):
@@ -26,7 +33,7 @@ class Trainer(ABC):
     job: Job
     """The job, with the defaults that depend on the env or on other keys written out."""
     unit: str
-    """What `position` counts, and its key in a row of metrics."""
+    """What `position` counts. Its plural is the key of the position in metrics and results."""
     reports: frozenset[str] = frozenset()
     """The keys of `stop` that this run's metrics can meet."""
 
@@ -36,7 +43,12 @@ class Trainer(ABC):
 
     def running(self, address: str | None) -> AbstractContextManager[object]:
         """Holds whatever `advance` needs, such as actors."""
+        warn_unused(address)
         return nullcontext()
+
+    def finished(self) -> str | None:
+        """Why there is nothing left to do, for an algorithm that can tell by itself."""
+        return None
 
     @abstractmethod
     def advance(self, until: int) -> list[Metrics]:
@@ -55,6 +67,12 @@ class Trainer(ABC):
 
     def agent_policies(self) -> dict[str, Policy]:
         return {}
+
+    def write_extras(self, directory: Path) -> None:  # noqa: B027
+        """Add this algorithm's own files to a finished run."""
+
+    def close(self) -> None:  # noqa: B027
+        """Release the envs."""
 
     def fingerprint(self) -> int:
         """A checksum of the data that the job reads. A run cannot be resumed on other data."""

@@ -55,8 +55,8 @@ def test_killing_an_agent_host_and_then_the_server_does_not_change_a_bit(tmp_pat
         os.kill(killed[-1], signal.SIGKILL)
 
     def sabotage(row):
-        if row["round"] in victims:  # a moment later, so that a round is under way
-            threading.Timer(0.01, kill, [victims[row["round"]]]).start()
+        if row["rounds"] in victims:  # a moment later, so that a round is under way
+            threading.Timer(0.01, kill, [victims[row["rounds"]]]).start()
 
     disturbed, reference = train(job, tmp_path, 2, callback=sabotage), train(job, tmp_path, 0)
     assert len(killed) == 2

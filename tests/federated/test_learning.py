@@ -65,6 +65,26 @@ def test_entropy_leads_to_the_soft_optimum(tmp_path, heterogeneity):
     assert result.optimal_value > hard.optimal_value + 0.5
 
 
+@pytest.mark.parametrize("gradient", ["exact", "sampled"])
+def test_the_default_step_is_stable_where_entropy_outweighs_the_rewards(tmp_path, gradient):
+    result = fedrl.train(random_job(2, {"reward_scale": 1e-3}, gradient=gradient, entropy=0.1), tmp_path)
+    assert result.gap_closed > 0.98
+
+
+@pytest.mark.parametrize("scale", [1e-170, 1e160])
+def test_extreme_rewards_and_weights_do_not_overflow(tmp_path, scale):
+    result = fedrl.train(
+        bandit_job(tmp_path, [(scale, 0), (0, 2 * scale)], [1e308, 1e308], gamma=0.5), tmp_path / "run"
+    )
+    assert result.value == pytest.approx(2 * scale, rel=0.01, abs=0)
+
+
+def test_the_default_reaches_a_reward_that_a_given_step_misses(tmp_path):
+    job = {**random_job(2, gamma=0.95), "env": {"id": "Taxi-v3"}}
+    assert fedrl.train(job, tmp_path / "default").gap_closed > 0.98
+    assert fedrl.train(job, tmp_path / "given", overrides=["algorithm.lr=0.1"]).gap_closed < 0.9
+
+
 def test_local_pg_saves_and_scores_a_policy_for_each_agent(tmp_path):
     result = fedrl.train(bandit_job(tmp_path, [(1, 0), (0, 3)], name="local-pg", gamma=0.5), tmp_path / "run")
     assert [agent["value"] for agent in result.agents] == pytest.approx([2, 6], abs=0.01)

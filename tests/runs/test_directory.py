@@ -19,8 +19,8 @@ def test_a_run_records_itself(tmp_path):
     assert (result.status, result.rounds, result.env_steps) == ("completed", 40, 40 * 3 * 10 * 32 * 7)
     assert result.gap == pytest.approx(result.optimal_value - result.value)
     assert rows == metrics(result.directory)
-    assert [row["round"] for row in rows] == list(range(1, 41))
-    assert [row["round"] for row in rows if "gap" in row] == list(range(2, 41, 2))
+    assert [row["rounds"] for row in rows] == list(range(1, 41))
+    assert [row["rounds"] for row in rows if "gap" in row] == list(range(2, 41, 2))
     again = fedrl.train(result.directory / "job.yaml", tmp_path / "again")
     assert policy_bytes(again.directory) == policy_bytes(result.directory)
 

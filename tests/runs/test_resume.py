@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 
@@ -64,7 +65,7 @@ def test_a_damaged_checkpoint_falls_back(tmp_path, caplog, damaged, resumed_from
 
 def test_a_fault_in_the_callback_loses_no_training(tmp_path):
     def callback(row):
-        if row["round"] == 25:
+        if row["rounds"] == 25:
             raise ZeroDivisionError
 
     with pytest.raises(ZeroDivisionError):
@@ -95,6 +96,25 @@ def test_resume_refuses_another_training(tmp_path, override, message):
     with pytest.raises(fedrl.InputError, match=message):
         fedrl.resume(run, overrides=[override])
     assert {path: path.read_bytes() for path in run.rglob("*.*")} == before
+
+
+def test_resume_notices_an_edited_job_file(tmp_path):
+    file = fedrl.train(JOB, tmp_path).directory / "job.yaml"
+    file.write_text(file.read_text().replace("gamma: 0.9", "gamma: 0.5"))
+    with pytest.raises(fedrl.InputError, match="gamma cannot"):
+        fedrl.resume(tmp_path)
+
+
+def test_resume_keeps_a_policy_whose_checkpoints_are_gone(tmp_path):
+    shutil.rmtree(fedrl.train(JOB, tmp_path).directory / "checkpoints")
+    with pytest.raises(fedrl.InputError, match="overwrite"):
+        fedrl.resume(tmp_path, overrides=["algorithm.rounds=2"])
+
+
+def test_resume_follows_a_data_file_that_has_moved(tmp_path):
+    run = fedrl.train(bandit_job(tmp_path, [(1, 0)], rounds=2), tmp_path / "run").directory
+    moved = (tmp_path / "site-0.npz").rename(tmp_path / "moved.npz")
+    assert fedrl.resume(run, overrides=[f"agents.0.args.path={moved}", "algorithm.rounds=3"]).rounds == 3
 
 
 def test_resume_refuses_changed_data(tmp_path):

@@ -1,0 +1,112 @@
+"""Stepping an env so that any episode can be played again from its number and its actions."""
+
+import logging
+import math
+from collections.abc import Callable
+from hashlib import blake2b
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Discrete
+from numpy.typing import NDArray
+
+from fedrl.environments import Env
+from fedrl.errors import InputError
+from fedrl.layout import Layout
+
+log = logging.getLogger("fedrl")
+
+ENDLESS_EPISODE = 10_000
+"""An evaluation cuts episodes here if the env has no time limit of its own."""
+
+Chooser = Callable[[NDArray[Any], NDArray[np.bool_]], int]
+"""(flat observation, mask) -> the action's index from 0."""
+
+
+class Stepper:
+    """An env with flat observations, actions from 0, and each episode seeded from (stream, its number).
+
+    `observation` and `mask` hold until the next call, and may be the env's own arrays: copy what you keep.
+    """
+
+    def __init__(self, env: Env, *stream: object) -> None:
+        if not isinstance(env.action_space, Discrete):
+            raise InputError(f"Actions must be Discrete, and this env's are {env.action_space}.")
+        self.env, self.stream = env, stream
+        self.layout = Layout.of(env.observation_space)
+        self.first_action, self.actions = int(env.action_space.start), int(env.action_space.n)
+        self._all_valid = np.ones(self.actions, np.bool_)
+        self.masked = False
+        """Whether the env has given an action mask."""
+        self.reset(0)
+
+    def reset(self, episode: int) -> None:
+        self.episode, self.total = episode, 0.0
+        self.taken: list[int] = []
+        seed = int.from_bytes(blake2b(repr((*self.stream, episode)).encode(), digest_size=4).digest()) >> 1
+        observation, self.info = self.env.reset(seed=seed)
+        self.observation = self.layout.flatten(observation)
+        self.mask = self._read_mask(False)
+
+    def step(self, action: int) -> tuple[float, bool, bool]:
+        """The reward, and whether the episode was terminated, or truncated."""
+        observation, paid, terminated, truncated, info = self.env.step(self.first_action + action)
+        reward = float(paid)
+        if not math.isfinite(reward):
+            raise InputError(
+                f"The env gave a reward of {reward} in step {len(self.taken) + 1} of an episode."
+            )
+        self.observation, self.info = self.layout.flatten(observation), info
+        self.mask = self._read_mask(terminated or truncated) if "action_mask" in info else self._all_valid
+        self.total += reward
+        self.taken.append(action)
+        return reward, bool(terminated), bool(truncated)
+
+    def get_state(self) -> dict[str, Any]:
+        taken = np.array(self.taken, np.int32)
+        return {"episode": self.episode, "taken": taken, "observation": self.observation.copy()}
+
+    def set_state(self, state: dict[str, Any]) -> bool:
+        """Play the episode again to where it was. If the env strays, begin the next and return False."""
+        self.reset(state["episode"])
+        ended = any(any(self.step(action)[1:]) for action in state["taken"].tolist())
+        if not ended and np.array_equal(self.observation, state["observation"]):
+            return True
+        log.warning("The env does not follow reset(seed=...), so the run goes on from a new episode.")
+        self.reset(self.episode + 1)
+        return False
+
+    def _read_mask(self, ended: bool) -> NDArray[np.bool_]:
+        if "action_mask" not in self.info:
+            return self._all_valid
+        self.masked = True
+        mask = np.array(self.info["action_mask"], np.bool_)
+        if mask.shape != self._all_valid.shape:
+            raise InputError(
+                f"The env's action_mask has shape {mask.shape}, and it has {self.actions} actions."
+            )
+        if not ended and self.taken and True not in mask.tolist():
+            raise InputError("The env's action_mask leaves no valid action, but its episode goes on.")
+        return mask
+
+
+def play(stepper: Stepper, choose: Chooser, episodes: range) -> tuple[list[float], list[bool]]:
+    """The return of each of these episodes, and its success where the env reports `is_success`."""
+    spec = stepper.env.spec
+    limit = (spec and spec.max_episode_steps) or ENDLESS_EPISODE
+    returns, successes = [], []
+    for episode in episodes:
+        stepper.reset(episode)
+        for _ in range(limit):
+            _, terminated, truncated = stepper.step(choose(stepper.observation, stepper.mask))
+            if terminated or truncated:
+                break
+        returns.append(stepper.total)
+        successes.append(stepper.info.get("is_success"))
+    return returns, [bool(success) for success in successes if successes.count(None) < len(successes)]
+
+
+def score(stepper: Stepper, choose: Chooser, episodes: range) -> dict[str, float]:
+    returns, successes = play(stepper, choose, episodes)
+    scores = {"eval_return": float(np.mean(returns))}
+    return {**scores, "success_rate": float(np.mean(successes))} if successes else scores

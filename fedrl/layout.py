@@ -1,0 +1,130 @@
+"""Any supported observation as one flat vector. It needs NumPy alone, so a saved policy can carry it."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedrl.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """The columns of an observation: its arrays, in the order of its space, each in row-major order."""
+
+    paths: list[list[str | int]]
+    """The keys that lead to each array, through Dict and Tuple spaces."""
+    shapes: list[list[int]]
+    low: NDArray[np.float64]
+    high: NDArray[np.float64]
+    categorical: NDArray[np.bool_]
+    """The columns whose numbers are names, as in a Discrete or MultiDiscrete space."""
+    dtype: str
+    """The smallest type that holds every column. Real numbers are float32."""
+
+    @classmethod
+    def of(cls, space: Any) -> Self:
+        paths, leaves = zip(*_leaves(space, []), strict=True)
+        bounds = [_bounds(leaf) for leaf in leaves]
+        low, high, categorical = (
+            np.concatenate(
+                [np.broadcast_to(b[i], leaf.shape).ravel() for b, leaf in zip(bounds, leaves, strict=True)]
+            )
+            for i in range(3)
+        )
+        dtype = "float32"
+        if all(leaf.dtype.kind in "biu" for leaf in leaves):
+            fitting = (
+                t
+                for t in ("uint8", "int16", "int32")
+                if np.iinfo(t).min <= low.min() <= high.max() <= np.iinfo(t).max
+            )
+            dtype = next(fitting, "int64")
+        shapes = [list(leaf.shape) for leaf in leaves]
+        return cls(list(paths), shapes, low.astype(float), high.astype(float), categorical, dtype)
+
+    def stored(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @property
+    def size(self) -> int:
+        return len(self.low)
+
+    def flatten(self, observation: Any) -> NDArray[Any]:
+        """The columns. The result may share memory with the observation."""
+        try:
+            if self.paths == [[]]:
+                flat: NDArray[Any] = np.asarray(observation).ravel()
+            else:
+                flat = np.concatenate([_follow(observation, path) for path in self.paths], axis=None)
+            if len(flat) == len(self.low) and flat.dtype.kind in "biuf":
+                return flat
+        except (LookupError, TypeError, ValueError):
+            pass
+        parts = zip(self.paths, self.shapes, strict=True)
+        expected = ", ".join(
+            f"shape {tuple(shape)}" + (f" at {path}" if path else "") for path, shape in parts
+        )
+        raise InputError(f"Expected an observation of numbers with {expected}, not {observation!r:.200}.")
+
+    def columns(self, key: str) -> slice:
+        """The columns under one key of a Dict observation."""
+        ends = np.cumsum([0, *map(math.prod, self.shapes)]).tolist()
+        own = [index for index, path in enumerate(self.paths) if path[:1] == [key]]
+        return slice(ends[own[0]], ends[own[-1] + 1])
+
+    @cached_property
+    def states(self) -> int | None:
+        """How many observations there are, or None if they are not all integers."""
+        return None if self.dtype == "float32" else math.prod(size for _, size in self._digits)
+
+    def index(self, flat: NDArray[Any]) -> int:
+        """The row-major number of a flat observation."""
+        state = 0
+        for value, (first, size) in zip(flat.tolist(), self._digits, strict=True):
+            if not first <= value < first + size or value % 1:
+                raise InputError(
+                    f"{value} in an observation is not an integer from {first} to {first + size - 1}."
+                )
+            state = state * size + int(value) - first
+        return state
+
+    def every_observation(self) -> NDArray[Any]:
+        """(states, columns), in the order of `index`."""
+        firsts, sizes = zip(*self._digits, strict=True)
+        return np.ascontiguousarray(np.indices(sizes).reshape(len(sizes), -1).T + firsts, self.dtype)
+
+    @cached_property
+    def _digits(self) -> list[tuple[int, int]]:
+        return [(int(low), int(high - low) + 1) for low, high in zip(self.low, self.high, strict=True)]
+
+
+def _follow(observation: Any, path: list[str | int]) -> Any:
+    for key in path:
+        observation = observation[key]
+    return observation
+
+
+def _leaves(space: Any, path: list[str | int]) -> Iterator[tuple[list[str | int], Any]]:
+    from gymnasium import spaces
+
+    if isinstance(space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
+        yield path, space
+    elif isinstance(space, spaces.Dict | spaces.Tuple) and len(space):
+        for key, part in space.items() if isinstance(space, Mapping) else enumerate(space):
+            yield from _leaves(part, [*path, key])
+    else:
+        raise InputError(
+            f"Observations of {space} are not supported. "
+            "Use Box, Discrete, MultiDiscrete or MultiBinary, alone or in a Tuple or Dict."
+        )
+
+
+def _bounds(leaf: Any) -> tuple[Any, Any, bool]:
+    if hasattr(leaf, "start"):
+        return leaf.start, leaf.start + getattr(leaf, "nvec", getattr(leaf, "n", 0)) - 1, True
+    return getattr(leaf, "low", 0), getattr(leaf, "high", 1), False

@@ -1,0 +1,1 @@
+"""Planning and Q-learning as Trainers."""

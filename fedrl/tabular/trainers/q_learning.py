@@ -1,0 +1,178 @@
+"""`q-learning`: compiled on a finite model, and through `env.step` on any other env with countable states."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedrl.environments import DQN_CAN, Env, checksum, make_env, optional_model
+from fedrl.episodes import Stepper, score
+from fedrl.errors import InputError
+from fedrl.job.schema import Job
+from fedrl.job.tabular import QLearningSettings
+from fedrl.layout import Layout
+from fedrl.runs.policy import Policy
+from fedrl.runs.spreadsheet import write_solution
+from fedrl.runs.trainer import Metrics, State, Trainer
+from fedrl.tabular.q_learning import QTable, best_value, choose, learn, learn_on_model
+from fedrl.tabular.sampling import END, random_bits, read_only, sampler
+from fedrl.tabular.yardstick import Yardstick
+from fedrl_envs.mdp import MDP
+
+MAX_TABLE = 10**8
+"""States x actions. A pair takes 24 bytes."""
+
+
+def build(job: Job) -> Trainer:
+    env = make_env(job)
+    model = optional_model(env)
+    return OnEnv(job, env) if model is None else OnModel(job, env, model)
+
+
+class _QLearning(Trainer):
+    unit = "env_step"
+
+    def __init__(self, job: Job, env: Env, mask: NDArray[np.bool_], default_steps: int) -> None:
+        settings = job.algorithm
+        assert isinstance(settings, QLearningSettings)
+        self.job = job.with_algorithm(steps=settings.steps or default_steps)
+        self.env, self.mask = env, mask
+        self.gamma, self.lr, self.epsilon = settings.gamma, settings.lr or 0.0, settings.epsilon
+        self.table = QTable.zeros(*mask.shape)
+        self.key = np.uint64(random_bits(job.seed, 0))
+        self.steps = 0
+
+    @property
+    def position(self) -> int:
+        return self.steps
+
+    def policy(self) -> Policy:
+        spaces = self.env.observation_space, self.env.action_space
+        return Policy.tabular(*spaces, self.table.scores(), self.mask, stochastic=False)
+
+    def get_state(self) -> State:
+        return {"table": self.table._asdict(), "steps": self.steps}
+
+    def set_state(self, state: State) -> None:
+        self.table, self.steps = QTable(**state["table"]), state["steps"]
+
+    def close(self) -> None:
+        self.env.close()
+
+
+class OnModel(_QLearning):
+    reports = frozenset({"gap"})
+
+    def __init__(self, job: Job, env: Env, model: MDP) -> None:
+        super().__init__(job, env, model.mask, default_steps=50_000_000)
+        self.model, self.yardstick = model, Yardstick(model, self.gamma)
+        self._live = np.flatnonzero(np.any(model.mask, axis=1))
+        self._sampled = read_only(model.rewards), sampler(model), self._live
+        self.state = END
+        self.advance(0)  # compiles, outside the training time
+
+    def advance(self, until: int) -> list[Metrics]:
+        self.state = learn_on_model(
+            self.table,
+            *self._sampled,
+            self.gamma,
+            self.lr,
+            self.epsilon,
+            self.key,
+            self.state,
+            self.steps,
+            until,
+        )
+        self.steps = until
+        return []
+
+    def evaluate(self) -> Metrics:
+        actions, values = self._greedy()
+        exact = self.yardstick.scores(self.yardstick.value_of_actions(actions))
+        return {**exact, "estimated_value": float(self.model.initial @ values)}
+
+    def summary(self) -> Metrics:
+        scores = self.evaluate()
+        return {**scores, **self.yardstick.summary(scores["value"])}
+
+    def write_extras(self, directory: Path) -> None:
+        spaces = self.env.observation_space, self.env.action_space
+        write_solution(directory / "policy.csv", self.model, *spaces, *self._greedy())
+
+    def fingerprint(self) -> int:
+        return checksum([self.model])
+
+    def get_state(self) -> State:
+        return {**super().get_state(), "state": self.state}
+
+    def set_state(self, state: State) -> None:
+        super().set_state(state)
+        self.state = state["state"]
+
+    def _greedy(self) -> tuple[NDArray[Any], NDArray[np.float64]]:
+        actions = np.where(self.mask, self.table.scores(), -np.inf).argmax(axis=1)
+        return actions, self.table.average[np.arange(len(actions)), actions]
+
+
+class OnEnv(_QLearning):
+    reports = frozenset({"eval_return", "success_rate"})
+
+    def __init__(self, job: Job, env: Env) -> None:
+        states = Layout.of(env.observation_space).states
+        if states is None:
+            raise InputError(
+                f"q-learning needs observations of integers, not {env.observation_space}. {DQN_CAN}"
+            )
+        self.stepper = Stepper(env, job.seed, "train")
+        if states * self.stepper.actions > MAX_TABLE:
+            raise InputError(
+                f"A table of {states:,} states x {self.stepper.actions:,} actions "
+                f"is past the limit of {MAX_TABLE:,} entries. {DQN_CAN}"
+            )
+        super().__init__(job, env, np.ones((states, self.stepper.actions), np.bool_), default_steps=300_000)
+        self.examiner = Stepper(make_env(job), job.seed, "evaluate")
+
+    def advance(self, until: int) -> list[Metrics]:
+        stepper, index, table = self.stepper, self.stepper.layout.index, self.table
+        state = index(stepper.observation)
+        for step in range(self.steps, until):
+            action = choose(table.q, state, stepper.mask, self.epsilon, self.key, step)
+            reward, terminated, truncated = stepper.step(action)
+            before, future = state, 0.0
+            if not terminated:
+                state = index(stepper.observation)
+                future = best_value(table.q, state, stepper.mask)
+            learn(*table, before, action, reward + self.gamma * future, self.gamma, self.lr)
+            if terminated or truncated:
+                stepper.reset(stepper.episode + 1)
+                state = index(stepper.observation)
+        self.steps = until
+        return []
+
+    def evaluate(self) -> Metrics:
+        return {"episodes": self.stepper.episode, **self._score(0)}
+
+    def summary(self) -> Metrics:
+        return {"episodes": self.stepper.episode, **self._score(self.job.evaluation.episodes)}
+
+    def get_state(self) -> State:
+        return {**super().get_state(), "episode": self.stepper.get_state()}
+
+    def set_state(self, state: State) -> None:
+        super().set_state(state)
+        self.stepper.set_state(state["episode"])
+
+    def close(self) -> None:
+        super().close()
+        self.examiner.env.close()
+
+    def _score(self, first_episode: int) -> Metrics:
+        scores, index = self.table.scores(), self.stepper.layout.index
+
+        def greedy(observation: NDArray[Any], mask: NDArray[np.bool_]) -> int:
+            return int(np.where(mask, scores[index(observation)], -np.inf).argmax())
+
+        return score(
+            self.examiner, greedy, range(first_episode, first_episode + self.job.evaluation.episodes)
+        )
