@@ -66,7 +66,8 @@ class Server:
         weights = self.weights[updates.agents]
         env_steps += updates.env_steps
         if self.lr is None and not self.corrected and scale.any():
-            scale = track_scale(scale, updates.vectors / (lr * self.local_steps), weights)
+            # An update sums H gradients, whose noise adds up as sqrt(H).
+            scale = track_scale(scale, updates.vectors / (lr * np.sqrt(self.local_steps)), weights)
 
         moved = server_step(x, updates.vectors, weights, self.server_lr)
         if not np.isfinite(moved).all():

@@ -33,7 +33,7 @@ class Loop:
             if key not in self.trainer.reports:
                 raise InputError(f"stop.{key} could never be met: this job measures no {key}.")
             if not job.evaluation.every:
-                raise InputError(f"stop.{key} needs evaluations, so evaluation.every cannot be 0.")
+                raise InputError(f"stop.{key} needs evaluations: evaluation.every cannot be 0.")
 
     def advance(self) -> list[Metrics]:
         """Train for a moment, never past an evaluation or a checkpoint, and return the new rows of metrics."""

@@ -26,7 +26,7 @@ def _try(address: str) -> str:
         utils.check_version_info(metadata, "this machine")
     nodes = client.get_all_node_info(timeout=_SECONDS)
     alive = {node_id.hex() for node_id, node in nodes.items() if node.state == node.ALIVE}
-    if alive.isdisjoint(services.find_node_ids()):  # type: ignore[no-untyped-call]
+    if alive.isdisjoint(services.find_node_ids()):
         raise RuntimeError("this machine is not one of its nodes. Run the command on one that is.")
     return resolved
 

@@ -33,7 +33,7 @@ def require(bundles: list[dict[str, float]]) -> None:
     A bundle, such as {"CPU": 1, "GPU": 0.5}, must fit on one node. An autoscaling cluster may still
     grow, so there a message is logged instead of the InputError.
     """
-    known = internal_kv_get_gcs_client().get_all_node_info().values()  # type: ignore[no-untyped-call]
+    known = internal_kv_get_gcs_client().get_all_node_info().values()
     nodes = [node for node in known if node.state == node.ALIVE]
     capacities = [dict(node.resources_total) for node in nodes]
     if fits(bundles, capacities):
