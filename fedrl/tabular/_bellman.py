@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fedrl.tabular import _kernels
+from fedrl.tabular._greedy import Greedy
 from fedrl.tabular._kernels import Floats, Indices
 from fedrl.tabular._linear import EPSILON
 from fedrl.tabular._sparse import Sparse
@@ -64,27 +65,28 @@ class Bellman:
         # A row's leak is the share of a constant that one discounted step through it loses.
         self._leaks = _kernels.leaks(*self._rows, self._live, gamma)
         self._longest_row = int(self._rows.lengths.max(initial=0))
+        room, self._pair_entries = _kernels.row_sizes(self._rows.starts, *self._pairs[1:])
         self._leak_error = (self._longest_row * EPSILON) ** 2
         self.least_leak = float(self._leaks.min(initial=1.0)) * (1 - 4 * EPSILON) - self._leak_error
         self._most_leak = float(self._leaks.max(initial=1.0 - gamma)) * (1 + 4 * EPSILON) + self._leak_error
         if not self.least_leak > 0.0:
             raise ValueError(f"At gamma {gamma} the values diverge: a row sums to 1 / gamma or more.")
+        # Shared rows are better summed once each, and uneven ones would be mostly padding.
+        self._greedy = None
+        shared = self._pair_entries > len(self._rows.columns)
+        uneven = int(room.sum()) * np.count_nonzero(mdp.mask) > 2 * self._pair_entries * mdp.states
+        if not (entropy or shared or uneven):
+            self._greedy = Greedy(self._rows, self._pairs, self._leaks, gamma, room)
 
     def backup(self, values: Values) -> Backup:
         offset, relative = values
         below, above = _kernels.extremes(relative, self._live)
         spread = max(above, -below)
-        if spread or offset:
-            futures = _kernels.futures(*self._rows, relative, self._gamma, self._leaks, offset)
+        size = abs(offset) + spread
+        if self._greedy is None:
+            best, actions, policy = self._by_rows(values)
         else:
-            futures = np.zeros(self._rows.height)
-        best, actions = _kernels.greedy(*self._pairs, futures)
-        policy = None
-        if self._entropy:
-            rewards, row_of, mask = self._pairs
-            with np.errstate(over="ignore"):
-                policy = softmax((rewards + futures.take(row_of) - best[:, None]) / self._entropy, mask)
-            best -= self._entropy * np.log(np.where(self._live, policy[np.arange(len(best)), actions], 1.0))
+            (best, actions), policy = self._greedy.update(offset, relative, size), None
         residual = best - relative
         lowest, highest = _kernels.extremes(residual, self._live)
         # A sum of n products errs by at most n * EPSILON / 2 of its terms; the rest covers single operations.
@@ -94,7 +96,19 @@ class Bellman:
         noise += EPSILON * 4 * self._mdp.actions * self._entropy
         if not math.isfinite(noise + max(highest, -lowest) / self.least_leak):
             raise OverflowError("The rewards are not finite, or are too large for values in float64.")
-        return Backup(values, residual, lowest, highest, noise, abs(offset) + spread, actions, policy)
+        return Backup(values, residual, lowest, highest, noise, size, actions, policy)
+
+    def _by_rows(self, values: Values) -> tuple[Floats, Indices, Floats | None]:
+        """T v less the offset, the greedy actions and any softmax policy, with one sum for a shared row."""
+        futures = _kernels.futures(*self._rows, values.relative, self._gamma, self._leaks, values.offset)
+        best, actions = _kernels.greedy(*self._pairs, futures)
+        if not self._entropy:
+            return best, actions, None
+        rewards, row_of, mask = self._pairs
+        with np.errstate(over="ignore"):
+            policy = softmax((rewards + futures.take(row_of) - best[:, None]) / self._entropy, mask)
+        best -= self._entropy * np.log(np.where(self._live, policy[np.arange(len(best)), actions], 1.0))
+        return best, actions, policy
 
     def bracket(self, lowest: float, highest: float, noise: float) -> tuple[float, float]:
         """Bounds on v* - T v, and on the same for the greedy policy's value, from the residual's extremes.
@@ -111,7 +125,9 @@ class Bellman:
         return low - margin, high + margin
 
     def chain(self, backup: Backup) -> Chain:
-        """The greedy policy's chain."""
+        """The greedy policy's chain. `backup` must be the latest, and the next one voids the chain."""
+        if self._greedy is not None:
+            return Chain(self._greedy.discounted, self._gamma)
         if backup.policy is None:
             return Chain.of_actions(self._mdp, backup.actions, self._gamma)
         return Chain.of_policy(self._mdp, backup.policy, self._gamma)
@@ -129,17 +145,16 @@ class Bellman:
         """values + change as one plain array."""
         return np.where(self._live, values.offset + (values.relative + change), 0.0)
 
-    def propagate(self, values: Values, noise: float) -> Values:
+    def propagate(self, values: Values, noise: float, bold: bool) -> Values:
         """Raise values that lie below the optimum by two Gauss-Seidel sweeps, where those are cheap.
 
         News of a reward then crosses a corridor at once, where each greedy step moves it by one state.
         The sweeps cannot share rows, so a model that relies on sharing is left alone.
         """
-        _, row_of, mask = self._pairs
-        if self._rows.lengths[row_of[mask]].sum() > 16 * (len(self._rows.columns) + mask.size):
+        if self._pair_entries > 16 * (len(self._rows.columns) + self._mdp.mask.size):
             return values
         offset, relative = values
         raised = _kernels.greedy_gauss_seidel(
-            *self._rows, *self._pairs, offset * self._leaks, relative, self._gamma, noise
+            *self._rows, *self._pairs, offset * self._leaks, relative, self._gamma, noise, bold
         )
         return Values(offset, raised)

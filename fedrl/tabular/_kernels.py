@@ -10,6 +10,8 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from llvmlite import ir  # type: ignore[import-untyped]
+from numba.extending import intrinsic
 from numpy import uint32
 from numpy.typing import NDArray
 
@@ -27,6 +29,9 @@ _REAL, _FLAG = numba.float64, numba.boolean
 _VECTOR, _TABLE, _INDICES = _input(_REAL), _input(_REAL, 2), _input(numba.int32)
 _SPARSE = (_INDICES, _INDICES, _VECTOR)
 _MASK, _ROW_OF = _input(_FLAG, 2), _input(numba.int32, 2)
+_GREEDY_STATE = (_INDICES, numba.int32[::1], _REAL[::1], numba.int32[::1], _REAL[:, ::1])
+_ENTRIES_AHEAD, _STATES_AHEAD = 384, 8
+"""How early to prefetch. Without it, a pass over a model larger than the cache mostly waits for memory."""
 
 
 def _kernel(*signature: Any) -> Callable[[Function], Function]:
@@ -40,6 +45,30 @@ def _kernel(*signature: Any) -> Callable[[Function], Function]:
         return cast(Function, wraps(function)(lambda *arguments: compiled()(*arguments)))
 
     return decorate
+
+
+def _lower_prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Hint that array[index] is about to be read. It has no other effect, and may lie out of bounds."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), ir.IntType(8).as_pointer())
+        word = ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
+        prefetch = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
+        builder.call(prefetch, [address, word(0), word(3), word(1)])  # For reading, all cache levels, data.
+
+    return numba.void(array, numba.int64), generate
+
+
+_prefetch = cast(Callable[[NDArray[Any], int], None], intrinsic(_lower_prefetch))
+
+
+@numba.njit(inline="always")
+def _fetch_entry(columns: Indices, weights: Floats, entry: int) -> None:
+    _prefetch(columns, entry)
+    _prefetch(weights, entry)
+    _prefetch(weights, entry + 8)  # The next cache line.
 
 
 @numba.njit(inline="always")
@@ -71,6 +100,7 @@ def futures(
     """Each row's discounted mean of offset + relative, less the offset."""
     result = np.empty(len(leaks))
     for row in range(len(result)):
+        _fetch_entry(columns, weights, starts[row] + _ENTRIES_AHEAD)
         result[row] = gamma * _row_dot(starts, columns, weights, row, relative) - offset * leaks[row]
     return result
 
@@ -93,6 +123,7 @@ def leaks(starts: Indices, columns: Indices, weights: Floats, counted: Mask, gam
     """1 - gamma * the sum of each row's counted columns, with the sum in twice the working precision."""
     result = np.empty(len(starts) - 1)
     for row in range(len(result)):
+        _fetch_entry(columns, weights, starts[row] + _ENTRIES_AHEAD)
         coarse, fine = 1.0, 0.0
         for entry in range(uint32(starts[row]), uint32(starts[row + 1])):
             weight = weights[entry] if counted[uint32(columns[entry])] else 0.0
@@ -167,6 +198,44 @@ def dense_solve(factors: Floats, target: Floats, transposed: bool) -> Floats:
             total -= (factors[column, row] if transposed else factors[row, column]) * result[column]
         result[row] = total if transposed else total / factors[row, row]
     return result
+
+
+@_kernel(*_SPARSE, _VECTOR, _REAL, _REAL, _REAL)
+def deflated_gauss_seidel(
+    starts: Indices,
+    columns: Indices,
+    weights: Floats,
+    target: Floats,
+    total_leak: float,
+    goal: float,
+    rate: float,
+) -> tuple[Floats, float]:
+    """Sweep on x = b + M x, each time from the constant shift of x that makes the residuals sum to about 0.
+
+    Sweeps alone shrink a constant error by little more than gamma. The residuals after one are the changes
+    times M's upper triangle, and in a chain that mixes fast, column j of n of that sums to about j / n.
+    Stops at a residual of `goal`, or once that falls by less than `rate` a sweep.
+    Returns x and an estimate of its residual: the next sweep's change. `total_leak` is the sum of I - M.
+    """
+    size = len(target)
+    result, shift = target.copy(), target.sum() * (1.0 / total_leak - 1.0 / size)
+    largest, expected = 0.0, np.inf
+    while True:
+        for row in range(size):
+            result[row] += shift
+        previous, largest, moment = largest, 0.0, 0.0
+        for row in range(size):
+            _fetch_entry(columns, weights, starts[row] + _ENTRIES_AHEAD)
+            value = target[row] + _row_dot(starts, columns, weights, row, result)
+            change, result[row] = value - result[row], value
+            largest, moment = max(largest, abs(change)), moment + row * change
+        shift = moment / size / total_leak
+        if not np.isfinite(shift):
+            return result, np.inf
+        residual = largest * (largest / previous) if largest < previous else largest
+        if residual <= goal or largest >= expected:
+            return result, residual
+        expected = rate * (expected if previous else 4.0 * largest)
 
 
 @_kernel(*_SPARSE, _VECTOR, _REAL, numba.int64, _REAL)
@@ -322,7 +391,107 @@ def greedy(rewards: Floats, row_of: Indices, mask: Mask, futures: Floats) -> tup
     return values, choices
 
 
-@_kernel(*_SPARSE, _TABLE, _ROW_OF, _MASK, _VECTOR, _VECTOR, _REAL, _REAL)
+@_kernel(_INDICES, _ROW_OF, _MASK)
+def row_sizes(starts: Indices, row_of: Indices, mask: Mask) -> tuple[Indices, int]:
+    """The length of each state's longest row, and the sum of the lengths of every valid pair's."""
+    states, actions = mask.shape
+    longest, total = np.empty(states, np.int32), 0
+    for state in range(states):
+        most = 0
+        for action in range(actions):
+            if mask[state, action]:
+                row = row_of[state, action]
+                length = starts[uint32(row + 1)] - starts[uint32(row)]
+                most, total = max(most, length), total + length
+        longest[state] = most
+    return longest, total
+
+
+@_kernel(*_SPARSE, _TABLE, _ROW_OF, _MASK, _VECTOR, _REAL, _REAL, _VECTOR, _REAL, *_GREEDY_STATE)
+def update_greedy(
+    starts: Indices,
+    columns: Indices,
+    weights: Floats,
+    rewards: Floats,
+    row_of: Indices,
+    mask: Mask,
+    leaks: Floats,
+    gamma: float,
+    offset: float,
+    relative: Floats,
+    drift: float,
+    slots: Indices,
+    kept_columns: Indices,
+    kept_weights: Floats,
+    choices: Indices,
+    chosen: Floats,
+) -> Floats:
+    """Each state's best action value, less the offset. The last four arrays are brought up to date.
+
+    `chosen` is (3, S): the lead, the reward and the leak of each state's choice.
+    """
+    states, actions = mask.shape
+    leads, kept_rewards, kept_leaks = chosen[0], chosen[1], chosen[2]
+    values, moved = np.empty(states), relative.any()
+    doubtful, proposals, count = np.empty(states + 1, np.uint32), np.empty(states, np.int32), 0
+    for state in range(states):
+        leads[state] -= drift
+        doubtful[uint32(count)] = state
+        count += not leads[state] > 0.0
+    if 2 * count > states:  # Reading the model straight through is then faster than skipping.
+        count = states
+        for state in range(states):
+            doubtful[state] = state
+    else:
+        for state in range(states):
+            _fetch_entry(kept_columns, kept_weights, slots[state] + _ENTRIES_AHEAD)
+            future = _row_dot(slots, kept_columns, kept_weights, state, relative) - offset * kept_leaks[state]
+            values[state] = kept_rewards[state] + future
+    changed = 0  # The states that change their action move to the front of `doubtful`.
+    for index in range(count):
+        state, coming = doubtful[index], doubtful[min(index + _STATES_AHEAD, count - 1)]
+        # Each stage of prefetching finds its address in what the stage before it fetched.
+        later = doubtful[min(index + 2 * _STATES_AHEAD, count - 1)]
+        latest = doubtful[min(index + 4 * _STATES_AHEAD, count - 1)]
+        _prefetch(row_of, latest * actions)
+        _prefetch(rewards, latest * actions)
+        _prefetch(starts, row_of[later, 0])
+        _prefetch(leaks, row_of[later, 0])
+        best, second, choice = -np.inf, -np.inf, 0
+        for action in range(actions):
+            if mask[state, action]:
+                row, future = uint32(row_of[state, action]), 0.0
+                if moved:
+                    _fetch_entry(columns, weights, starts[uint32(row_of[coming, action])])
+                    for entry in range(uint32(starts[row]), uint32(starts[row + 1])):
+                        future += gamma * weights[entry] * relative[uint32(columns[entry])]
+                value = rewards[state, action] + (future - offset * leaks[row])
+                choice = action if value > best else choice
+                best, second = max(best, value), max(second, min(best, value))
+        values[state] = best if mask[state, uint32(choice)] else 0.0
+        # Understated, to cover the rounding of both values and of later subtractions.
+        leads[state] = 0.99 * (best - second) - 2.0**-48 * abs(best)
+        proposals[state], doubtful[uint32(changed)] = choice, state
+        changed += choice != choices[state]
+    for index in range(changed):
+        state, coming = doubtful[index], doubtful[min(index + 2 * _STATES_AHEAD, changed - 1)]
+        _fetch_entry(columns, weights, starts[uint32(row_of[coming, uint32(proposals[coming])])])
+        choice = choices[state] = proposals[state]
+        if mask[state, uint32(choice)]:
+            row, place = uint32(row_of[state, uint32(choice)]), slots[state]
+            kept_rewards[state], kept_leaks[state] = rewards[state, uint32(choice)], leaks[row]
+            for entry in range(uint32(starts[row]), uint32(starts[row + 1])):
+                kept_columns[uint32(place)], kept_weights[uint32(place)] = (
+                    columns[entry],
+                    gamma * weights[entry],
+                )
+                place += 1
+            for spare in range(uint32(place), uint32(slots[state + 1])):
+                kept_columns[spare], kept_weights[spare] = state, 0.0
+    return values
+
+
+@_kernel(*_SPARSE, _TABLE, _ROW_OF, _MASK, _VECTOR, _VECTOR, _REAL, _REAL, _FLAG)
 def greedy_gauss_seidel(
     starts: Indices,
     columns: Indices,
@@ -334,19 +503,29 @@ def greedy_gauss_seidel(
     values: Floats,
     gamma: float,
     noise: float,
+    bold: bool,
 ) -> Floats:
-    """Bellman backups in place, up the states and down again. Only gains above the noise are taken."""
+    """Bellman backups in place, up the states and down again. Only gains above the noise are taken.
+
+    A state that may stay put rises by more than its gain. If `bold`, so does one that may slip to a state
+    of much the same value, on the guess that this will rise alike. That can overshoot the optimum.
+    """
     states, actions = mask.shape
     result = values.copy()
     for visit in range(2 * states):
-        state = min(visit, 2 * states - 1 - visit)
+        state, rise = min(visit, 2 * states - 1 - visit), 0.0
         for action in range(actions):
             if mask[state, action]:
-                row, staying = row_of[state, action], 0.0
+                row, staying, alike = row_of[state, action], 0.0, 0.0
                 future = gamma * _row_dot(starts, columns, weights, row, result) - charges[row]
                 gain = rewards[state, action] + future - result[state] - noise
                 if gain > 0.0:
                     for entry in range(uint32(starts[row]), uint32(starts[row + 1])):
                         staying += weights[entry] if columns[entry] == state else 0.0
-                    result[state] += gain / (1.0 - gamma * staying)
+                        if bold and abs(result[uint32(columns[entry])] - result[state]) < 0.5 * gain:
+                            alike += weights[entry]
+                    if staying < alike < 0.99:  # A slip, as opposed to the whole move.
+                        staying = alike
+                    rise = max(rise, gain / (1.0 - gamma * staying))
+        result[state] += rise
     return result

@@ -40,6 +40,17 @@ class LinearSystem:
         """Approach x from below, for at most `limit` sweeps or until the residual is within `goal`."""
         return _kernels.series(*self._matrix, target, goal, limit, 0.0)[0]
 
+    def estimate(self, target: Floats, goal: float) -> Floats | None:
+        """x, with a residual of about `goal`. None unless the chain is large and mixes fast."""
+        size = len(target)
+        if size <= DENSE_SIZE:
+            return None
+        total_leak = max(size - self._matrix.weights.sum(), EPSILON * size)
+        solution, residual = _kernels.deflated_gauss_seidel(
+            *self._matrix, target, total_leak, goal, _FAST_MIXING
+        )
+        return solution if residual <= goal else None
+
     def solve(self, target: Floats, *, transposed: bool = False, goal: float = 0.0) -> Floats:
         """x, with a residual within `goal` or at the level of rounding."""
         if len(target) <= DENSE_SIZE:

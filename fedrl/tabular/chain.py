@@ -30,15 +30,18 @@ class Chain:
     Where rows are shared, rows @ choices is the same chain seen half a step later, and is far smaller.
     """
 
-    def __init__(self, choices: Sparse, rows: Sparse, gamma: float) -> None:
+    def __init__(self, discounted: Sparse, gamma: float, halves: tuple[Sparse, Sparse] | None = None) -> None:
+        """`discounted` is gamma * the transition matrix, or gamma * rows @ choices if those are `halves`."""
         check_gamma(gamma)
-        self._gamma = gamma
-        self._halves = _shared_rows(choices, rows)
-        if self._halves is None:
-            self._system = LinearSystem(choices.times(rows, gamma))
-        else:
-            choices, rows = self._halves
-            self._system = LinearSystem(rows.times(choices, gamma))
+        self._system, self._gamma, self._halves = LinearSystem(discounted), gamma, halves
+
+    @classmethod
+    def _of_choices(cls, choices: Sparse, rows: Sparse, gamma: float) -> Self:
+        halves = _shared_rows(choices, rows)
+        if halves is None:
+            return cls(choices.times(rows, gamma), gamma)
+        choices, rows = halves
+        return cls(rows.times(choices, gamma), gamma, halves)
 
     @classmethod
     def of_policy(cls, mdp: MDP, policy: Floats, gamma: float) -> Self:
@@ -46,13 +49,13 @@ class Chain:
         if policy.shape != mdp.mask.shape:
             raise ValueError(f"The policy has shape {policy.shape}, and the model {mdp.mask.shape}.")
         choices = _kernels.row_choices(np.ascontiguousarray(policy, np.float64), *pair_tables(mdp))
-        return cls(Sparse(*choices), Sparse.of(mdp.rows), gamma)
+        return cls._of_choices(Sparse(*choices), Sparse.of(mdp.rows), gamma)
 
     @classmethod
     def of_actions(cls, mdp: MDP, actions: Indices, gamma: float) -> Self:
         """`actions` is (S,), a valid action for each state that has one."""
         choices = _kernels.rows_taken(np.ascontiguousarray(actions, np.int32), *pair_tables(mdp))
-        return cls(Sparse(*choices), Sparse.of(mdp.rows), gamma)
+        return cls._of_choices(Sparse(*choices), Sparse.of(mdp.rows), gamma)
 
     def values(self, rewards: Floats, goal: float = 0.0, sweeps: int | None = None) -> Floats:
         """The discounted sum of `rewards` (S,) from each state.
@@ -67,6 +70,10 @@ class Chain:
         else:
             solution = self._system.sweep(target, goal, sweeps)
         return solution if self._halves is None else rewards + self._gamma * self._halves[0].dot(solution)
+
+    def estimate(self, rewards: Floats, goal: float) -> Floats | None:
+        """`values` by a shortcut for chains that mix fast. It may err either way, and is None if it fails."""
+        return self._system.estimate(rewards, goal) if self._halves is None else None
 
     def occupancy(self, initial: Floats) -> Floats:
         """The discounted number of visits to each state, from the distribution `initial` (S,)."""

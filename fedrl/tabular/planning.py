@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fedrl.tabular._bellman import Bellman, Values
+from fedrl.tabular._bellman import Backup, Bellman, Values
 from fedrl.tabular._kernels import Floats, Indices
 from fedrl.tabular._linear import EPSILON
 from fedrl.tabular.chain import Chain
@@ -24,6 +24,8 @@ _SWEEPING_STEPS = 32
 """The steps that value iteration takes by backups alone."""
 _QUICK_STEPS = 8
 """A model that needs more steps than this is taken to mix slowly."""
+_ESTIMATING_RATE = 0.7
+"""The factor by which the residual's span must fall in a step, on average, to go on with estimates."""
 _PATIENCE = 50
 """Steps without a better bound, near the level of rounding, after which no better one is expected."""
 
@@ -67,7 +69,9 @@ class Planner(ABC):
         self.iterations = self._stalls = 0
         self._best_bound = math.inf
         self._move_to(Values(0.0, np.zeros(mdp.states)))
-        self._first_residual = self._backup.largest
+        self._first_residual, rewards = self._backup.largest, self._backup.residual
+        # Where most states pay alike, an estimate's errors would break their ties at random.
+        self._varied = 2 * np.count_nonzero(rewards[1:] != rewards[:-1]) > len(rewards)
 
     @property
     def done(self) -> bool:
@@ -87,18 +91,11 @@ class Planner(ABC):
         if self._at_rounding():
             raise ToleranceError(self._tolerance, self._reachable(), self.solution)
         bellman, backup = self._bellman, self._backup
-        # As in an inexact Newton method, evaluate loosely while the policy is still likely to change.
-        span = backup.highest - backup.lowest
-        goal = span * 0.1 * min(1.0, span / self._first_residual)
-        goal = max(goal, min(0.1 * span, 0.5 * self._tolerance * bellman.least_leak), 0.1 * backup.noise)
-        residual = backup.residual
-        if goal < 2 * backup.noise:
-            # Chasing residuals that may be mere rounding would swing tied actions to and fro.
-            residual = np.where(np.abs(residual) > backup.noise, residual, 0.0)
-        values = bellman.add(backup.values, self._evaluate(bellman.chain(backup), residual, goal))
+        values = bellman.add(backup.values, self._change(backup))
         self.iterations += 1
         if self.iterations > _QUICK_STEPS:
-            values = bellman.propagate(values, backup.noise)
+            # A bold guess may set the solver back, so guesses come at intervals that double.
+            values = bellman.propagate(values, backup.noise, bold=(self.iterations - 1).bit_count() == 1)
         self._move_to(values)
         near_rounding = self._backup.largest * bellman.least_leak <= self._backup.noise
         improved = self.loss_bound < self._best_bound
@@ -126,6 +123,24 @@ class Planner(ABC):
         iterations, stalls, best_bound = state["progress"]
         self.iterations, self._stalls, self._best_bound = int(iterations), int(stalls), float(best_bound)
         self._move_to(Values(float(state["offset"][0]), relative))
+
+    def _change(self, backup: Backup) -> Floats:
+        """The step in the values. As in an inexact Newton method, it is rough until the policy settles."""
+        chain, residual = self._bellman.chain(backup), backup.residual
+        span = backup.highest - backup.lowest
+        progress = min(1.0, span / self._first_residual)
+        enough = max(min(0.1 * span, 0.5 * self._tolerance * self._bellman.least_leak), 0.1 * backup.noise)
+        # An estimate can overshoot, so it is trusted only for as long as the span falls geometrically.
+        if self._varied and span <= 2 * self._first_residual * _ESTIMATING_RATE**self.iterations:
+            goal = max(0.5 * span * progress**1.5, enough)
+            if goal > 2 * backup.noise and (change := chain.estimate(residual, goal)) is not None:
+                return change
+        # Where mixing is slow, a small residual can hide an error large enough to spoil the next policy.
+        goal = max((0.1 if self.iterations < _QUICK_STEPS else 0.001) * span * progress, enough)
+        if goal < 2 * backup.noise:
+            # Chasing residuals that may be mere rounding would swing tied actions to and fro.
+            residual = np.where(np.abs(residual) > backup.noise, residual, 0.0)
+        return self._evaluate(chain, residual, goal)
 
     @abstractmethod
     def _evaluate(self, chain: Chain, residual: Floats, goal: float) -> Floats:

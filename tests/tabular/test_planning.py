@@ -6,8 +6,19 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import logsumexp
-from support.mdps import brute_force, cycle, dense_values, frozen, grid, model, random_model, scaled
+from support.mdps import (
+    brute_force,
+    cycle,
+    dense_system,
+    dense_values,
+    frozen,
+    grid,
+    model,
+    random_model,
+    scaled,
+)
 
+from fedrl.tabular.chain import Chain
 from fedrl.tabular.evaluation import action_values, state_values
 from fedrl.tabular.planning import (
     PolicyIteration,
@@ -140,6 +151,28 @@ def test_a_reward_crosses_a_long_corridor_in_few_iterations():
     assert solution.iterations < 20
 
 
+@solvers
+@pytest.mark.parametrize("slip", [0.2, 0.6])
+def test_a_reward_crosses_a_slippery_corridor_in_few_iterations(solve, slip):
+    solution = solve(grid(1, 20_000, slip), 0.9999, 1e-6)
+    assert (solution.actions == 1).all()
+    assert solution.iterations < 40
+
+
+@pytest.mark.parametrize("gamma", [0.0, 0.9, 0.9999])
+@pytest.mark.parametrize("ragged", [False, True])
+def test_an_estimate_is_near_its_goal_where_the_chain_mixes_fast(gamma, ragged):
+    mdp = random_model(0, 400, actions=1, branching=5, ragged=ragged)
+    rewards = mdp.rewards[:, 0].copy()
+    values = Chain.of_actions(mdp, np.zeros(400, np.int32), gamma).estimate(rewards, 1e-8)
+    assert_allclose(dense_system(mdp, 1.0 * mdp.mask, gamma) @ values, rewards, rtol=0, atol=3e-8)
+
+
+def test_there_is_no_estimate_where_the_chain_mixes_slowly():
+    chain = Chain.of_actions(grid(20, 20, 1.0), np.zeros(400, np.int32), 0.9999)
+    assert chain.estimate(np.arange(400.0), 1e-8) is None
+
+
 def test_the_soft_optimum_of_one_state_has_its_closed_form():
     mdp = model([[1.0]], [[1.0, 2.0, 0.0]], row_of=[0, 0, 0], mask=[[True, True, False]])
     assert_allclose(optimal_values(mdp, 0.75, 0.5), [4 * 0.5 * np.log(np.exp(2) + np.exp(4))], rtol=1e-14)
@@ -169,7 +202,9 @@ def test_the_optimum_scales_with_the_rewards(factor, entropy):
 
 
 @planners
-@pytest.mark.parametrize("mdp", [random_model(0, 200, branching=1), frozen(grid(13, 13, 0.2))])
+@pytest.mark.parametrize(
+    "mdp", [random_model(0, 200, branching=1), random_model(0, 2000), frozen(grid(13, 13, 0.2))]
+)
 def test_resuming_after_every_step_gives_identical_bits(kind, mdp):
     whole, planner = kind(mdp, 0.999, 1e-7).solve(), kind(mdp, 0.999, 1e-7)
     while not planner.done:
