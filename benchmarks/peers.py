@@ -1,6 +1,6 @@
 """Other libraries to compare with, each in a virtual environment of its own.
 
-Their requirements thus never meet fedrl's. An environment is made on first use, and again when its pins change.
+Their requirements thus never meet fedrl's. One is made on first use, and again when its pins change.
 """
 
 import subprocess
