@@ -12,12 +12,14 @@ Colour = tuple[int, int, int]
 class Canvas:
     """The rectangle from (`left`, `bottom`) to (`right`, `top`), with y upwards and `scale` pixels a unit."""
 
-    def __init__(self, left: float, bottom: float, right: float, top: float, scale: float) -> None:
+    def __init__(
+        self, left: float, bottom: float, right: float, top: float, scale: float, background: Colour = FLOOR
+    ) -> None:
         # Even sides, which video encoders need.
         width, height = (2 * math.ceil(side * scale / 2) for side in (right - left, top - bottom))
         self._x = left + (np.arange(width) + 0.5) / scale
         self._y = top - (np.arange(height) + 0.5) / scale
-        self.image: Image = np.full((height, width, 3), FLOOR, dtype=np.uint8)
+        self.image: Image = np.full((height, width, 3), background, dtype=np.uint8)
 
     def box(self, x: float, y: float, length: float, width: float, colour: Colour, angle: float = 0) -> None:
         """A box centred on (x, y), whose length lies `angle` radians anticlockwise from the x axis."""

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 Image = NDArray[np.uint8]
 
 FLOOR = (238, 238, 232)
+FAINT = (205, 207, 205)
 WALL = (58, 62, 70)
 GAIN = (46, 160, 87)
 LOSS = (208, 66, 56)

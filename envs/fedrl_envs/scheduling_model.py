@@ -92,8 +92,8 @@ def _myopic(mask: NDArray[np.bool_], users: int) -> NDArray[np.int32]:
 
 def _parts(cell: Cell) -> NDArray[np.int32]:
     """(3, S, users): each user's buffer, battery and level in each state."""
-    observations = np.indices(cell.shape, dtype=np.int32).reshape(len(cell.shape), -1)
-    return np.moveaxis(observations[np.array(cell.slots)], 0, -1)
+    observations: NDArray[np.int32] = np.indices(cell.shape, dtype=np.int32).reshape(len(cell.shape), -1)
+    return np.moveaxis(observations.take(cell.slots, axis=0), 0, -1)
 
 
 def _sends(users: int) -> NDArray[np.bool_]:
