@@ -1,6 +1,7 @@
 """What every registered env promises."""
 
 import inspect
+import pickle
 import subprocess
 import sys
 
@@ -8,6 +9,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env, data_equivalence
+from stable_baselines3.common import env_checker as sb3
 
 from fedrl_envs import model_of
 
@@ -31,8 +33,12 @@ def make(tmp_path):
 
 
 def play(env, seed):
+    return env.reset(seed=seed), *play_on(env)
+
+
+def play_on(env):
     env.action_space.seed(0)
-    history = [env.reset(seed=seed)]
+    history = []
     for _ in range(50):
         history.append(env.step(env.action_space.sample()))
         if any(history[-1][2:4]):
@@ -40,6 +46,7 @@ def play(env, seed):
     return tuple(history)
 
 
+@pytest.mark.filterwarnings("ignore:.*Box observation space m..imum value is -?infinity")  # as in CartPole-v1
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("name", IDS)
 def test_contract(make, name):
@@ -55,6 +62,47 @@ def test_contract(make, name):
         frames.append(env.render())
     assert {(frame.dtype.name, frame.shape[2:]) for frame in frames} == {("uint8", (3,))}
     assert len({frame.tobytes() for frame in frames}) > 1
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("name", "arguments"),
+    [
+        *((name, {}) for name in IDS),
+        ("fedrl/BitFlip-v0", {"reward": "euclidean"}),
+        ("fedrl/BitFlip-v0", {"reward": "stepwise"}),
+        ("fedrl/BitFlip-v0", {"show_goal": False}),
+    ],
+)
+def test_stable_baselines3_accepts_the_env(make, name, arguments):
+    sb3.check_env(make(name, render_mode="rgb_array", **arguments), skip_render_check=False)
+
+
+@pytest.mark.parametrize("name", IDS)
+def test_a_pickle_goes_on_from_mid_episode(make, name):
+    env = make(name)
+    env.reset(seed=0)
+    env.step(1)
+    twin = pickle.loads(pickle.dumps(env))
+    assert data_equivalence(play_on(twin), play_on(env), exact=True)
+
+
+@pytest.mark.parametrize("name", IDS)
+def test_later_steps_leave_earlier_results_alone(make, name):
+    env = make(name)
+    results = env.reset(seed=0), env.step(0)
+    kept = pickle.loads(pickle.dumps(results))
+    play_on(env)
+    assert data_equivalence(results, kept, exact=True)
+
+
+@pytest.mark.parametrize("name", IDS)
+def test_an_action_outside_the_space_is_refused(make, name):
+    env = make(name).unwrapped
+    env.reset(seed=0)
+    for action in (-1, env.action_space.n, 0.5, None):
+        with pytest.raises(ValueError, match="is not in Discrete"):
+            env.step(action)
 
 
 @pytest.mark.parametrize("name", IDS)
@@ -92,11 +140,19 @@ def test_sampled_steps_agree_with_the_model(make, name):
         assert np.mean(rewards) == pytest.approx(model.rewards[state, action], abs=spread + 1e-12)
 
 
-@pytest.mark.parametrize("name", ["fedrl/RandomMDP-v0", "fedrl/GridWorld-v0"])
-def test_the_time_limit_truncates(make, name):
+@pytest.mark.parametrize(
+    ("name", "steps"),
+    [
+        ("fedrl/RandomMDP-v0", 200),
+        ("fedrl/GridWorld-v0", 200),
+        ("fedrl/Scheduling-v0", 200),
+        ("fedrl/Banana-v0", 300),
+    ],
+)
+def test_the_time_limit_truncates(make, name, steps):
     env = make(name)
     env.reset(seed=0)
-    assert [env.step(0)[2:4] for _ in range(200)] == [(False, False)] * 199 + [(False, True)]
+    assert [env.step(0)[2:4] for _ in range(steps)] == [(False, False)] * (steps - 1) + [(False, True)]
 
 
 def test_registration_imports_nothing_heavy():
