@@ -1,0 +1,1 @@
+"""Function approximators behind one interface: a compiled MLP, and any torch module."""

@@ -1,0 +1,56 @@
+"""`Features`, compiled, for training loops."""
+
+from typing import Any
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+from fedrl.errors import InputError
+from fedrl.networks.features import Features
+
+
+class Encoder:
+    def __init__(self, features: Features) -> None:
+        self.features, self.size = features, features.size
+        self._table = np.stack([features.shift, features.scale, features.categories.astype(np.float32)])
+        self._kernel = _with_categories if features.categories.any() else _numbers
+
+    def __call__(self, flat: NDArray[Any], out: NDArray[np.float32]) -> NDArray[np.float32]:
+        """Write the inputs for (rows, columns) of observations to `out`."""
+        if not self._kernel(flat, self._table, out):
+            raise InputError(
+                "The env gave an observation that is not finite, or is outside its Discrete space."
+            )
+        return out
+
+
+@njit(cache=True)
+def _numbers(flat: Any, table: Any, out: Any) -> bool:
+    finite = True
+    for row in range(flat.shape[0]):
+        for column in range(flat.shape[1]):
+            out[row, column] = value = (np.float32(flat[row, column]) - table[0, column]) * table[1, column]
+            finite &= abs(value) < np.float32(np.inf)
+    return finite
+
+
+@njit(cache=True)
+def _with_categories(flat: Any, table: Any, out: Any) -> bool:
+    for row in range(flat.shape[0]):
+        for column in range(out.shape[1]):
+            out[row, column] = 0
+        at = 0
+        for column in range(flat.shape[1]):
+            value, categories = (
+                (np.float32(flat[row, column]) - table[0, column]) * table[1, column],
+                table[2, column],
+            )
+            if categories == 0 and abs(value) < np.inf:
+                out[row, at] = value
+            elif 0 <= value < categories:
+                out[row, at + int(value)] = 1
+            else:
+                return False
+            at += max(int(categories), 1)
+    return True

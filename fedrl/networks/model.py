@@ -1,0 +1,94 @@
+"""A network together with the encoding of its inputs: what the settings of a job describe."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedrl.errors import InputError
+from fedrl.job.network import NetworkSettings
+from fedrl.layout import Layout
+from fedrl.networks.base import Network
+from fedrl.networks.encoding import Encoder
+from fedrl.networks.features import Features
+from fedrl.networks.mlp import MLP
+from fedrl.networks.saved import Perceptron, SavedModule
+
+MAX_PARAMETERS = 10**9
+
+
+class Model:
+    def __init__(
+        self,
+        settings: NetworkSettings,
+        layout: Layout,
+        features: Features,
+        outputs: int,
+        seed: int,
+        dueling: bool = False,
+        last_scale: float = 1.0,
+    ) -> None:
+        self.settings, self.layout, self.outputs, self.dueling = settings, layout, outputs, dueling
+        self.encode = Encoder(features)
+        self._one_input = np.zeros((1, features.size), np.float32)
+        self.network = self._build(seed, last_scale)
+
+    @property
+    def features(self) -> Features:
+        return self.encode.features
+
+    def set_features(self, features: Features) -> None:
+        self.encode = Encoder(features)
+
+    def predict_one(self, observation: NDArray[Any]) -> NDArray[np.float32]:
+        """(1, outputs) for one flat observation, valid until the next prediction."""
+        return self.network.predict(self.encode(observation[None], self._one_input))
+
+    def inputs(self, observations: NDArray[Any]) -> NDArray[np.float32]:
+        return self.encode(observations, np.empty((len(observations), self.encode.size), np.float32))
+
+    def saved(self, network: Network | None = None) -> Perceptron | SavedModule:
+        """A copy for a policy file, of this model's network or of a twin."""
+        network, settings = network or self.network, self.settings
+        if settings.module:
+            return SavedModule.of(
+                network, settings.module, settings.module_args, self.features, self.outputs, self.dueling
+            )
+        shape = self.encode.size, settings.hidden or [], self.outputs, self.dueling
+        return Perceptron.of(network.get_parameters(), *shape, settings.activation, self.features)
+
+    def _build(self, seed: int, last_scale: float) -> Network:
+        settings, inputs = self.settings, self.encode.size
+        widths = [inputs, *(settings.hidden or []), self.outputs]
+        if (count := sum(np.multiply(widths[:-1], widths[1:], dtype=float))) > MAX_PARAMETERS:
+            raise InputError(
+                f"This network has {count:,.0f} parameters, and the limit is {MAX_PARAMETERS:,}."
+            )
+        shape = inputs, settings.hidden or [], self.outputs
+        options: dict[str, Any] = {
+            "seed": seed,
+            "dueling": self.dueling,
+            "activation": settings.activation,
+            "last_scale": last_scale,
+        }
+        if settings.module is None and settings.device == "cpu":
+            return MLP(*shape, **options)
+
+        import torch
+
+        from fedrl.networks.torch_modules import mlp_module
+        from fedrl.networks.torch_network import TorchNetwork
+        from fedrl.networks.user_module import user_module
+
+        device = torch.device(settings.device)
+        if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+            raise InputError(
+                f"algorithm.device is {device}, but torch sees {torch.cuda.device_count()} GPUs."
+            )
+        if settings.module is None:
+            return TorchNetwork(mlp_module(*shape, **options), input_shape=(inputs,), device=settings.device)
+        input_shape = self.features.input_shape(self.layout)
+        module = user_module(
+            settings.module, settings.module_args, input_shape, self.outputs, seed, self.dueling
+        )
+        return TorchNetwork(module, input_shape=input_shape, device=settings.device)
