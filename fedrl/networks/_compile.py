@@ -21,4 +21,5 @@ def kernel(*signature: Any) -> Callable[[Function], Function]:
 
 def helper(**options: Any) -> Callable[[Function], Function]:
     """A function that only kernels call."""
-    return cast(Callable[[Function], Function], numba.njit(no_cpython_wrapper=True, **_OPTIONS, **options))
+    options["no_cpython_wrapper"] = True
+    return cast(Callable[[Function], Function], numba.njit(**_OPTIONS, **options))

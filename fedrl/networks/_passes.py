@@ -34,7 +34,7 @@ def scratch_size(sizes: Sequence[int]) -> int:
 
 
 def _tanh_polynomials(depth: int) -> list[tuple[float32, ...]]:
-    """P and Q, highest power first, of Lambert's tanh(x) = x / (1 + x²/(3 + x²/(5 + ...))) = x P(x²) / Q(x²)."""
+    """P and Q, highest power first, in Lambert's tanh(x) = x/(1 + x²/(3 + x²/(5 + ...))) = x P(x²)/Q(x²)."""
     above, below = np.poly1d([1.0]), np.poly1d([2.0 * depth + 1])
     for odd in range(2 * depth - 1, 0, -2):
         above, below = below, below * odd + above * np.poly1d([1.0, 0.0])
@@ -61,7 +61,7 @@ def _horner(coefficients: tuple[float32, ...], x: float32) -> float32:
 
 @helper()
 def _tanh(values: Floats) -> None:
-    """In place and within 4e-7. Unlike the C library's, it vectorises."""
+    """In place, to a relative 5e-7. Unlike the C library's, it vectorises."""
     for i in range(len(values)):
         x = _clamp(values[i], _TANH_SATURATION)
         values[i] = _clamp(x * _horner(_TANH_ABOVE, x * x) / _horner(_TANH_BELOW, x * x), float32(1))
@@ -131,7 +131,7 @@ def forward(
 def _add_layer_gradient(
     gradient: Floats, delta: Floats, x: Floats, strip: Floats, units: int, fan_in: int, rows: int
 ) -> None:
-    """The weight's gradient sums over the batch, so here the lanes run along the inputs, a strip at a time."""
+    """A weight's gradient sums over the batch, so here the lanes run along the inputs, a strip at a time."""
     width = _padded(rows)
     for start in range(0, fan_in, PANEL):
         columns = min(PANEL, fan_in - start)

@@ -8,12 +8,14 @@ Numba's cache watches only the file that defines a kernel: touch `_passes.py` af
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, cast
 
 import numba
 from llvmlite import ir  # type: ignore[import-untyped]
 from numba.core import cgutils, codegen, config
 from numba.extending import intrinsic
+
+_cgutils: Any = cgutils
 
 Value = Any
 """An LLVM value."""
@@ -24,7 +26,7 @@ Tile = dict[tuple[int, int], Value]
 def _vector_unit() -> tuple[int, int, int]:
     """Floats in a register, registers, and registers across a tile, for the CPU that Numba compiles for."""
     chosen = getattr(config, "CPU_FEATURES", None)
-    features = (codegen.get_host_cpu_features() if chosen is None else chosen).split(",")
+    features = (cast(Any, codegen).get_host_cpu_features() if chosen is None else chosen).split(",")
     if "+avx512f" in features:
         return 16, 32, 4
     if "+avx" in features:
@@ -62,7 +64,7 @@ class _Emitter:
 
     def call(self, name: str, returns: Any, *arguments: Value) -> Value:
         kind = ir.FunctionType(returns, [argument.type for argument in arguments])
-        return self.builder.call(cgutils.get_or_insert_function(self.builder.module, kind, name), arguments)
+        return self.builder.call(_cgutils.get_or_insert_function(self.builder.module, kind, name), arguments)
 
     def shuffle(self, first: Value, second: Value, lanes: list[int]) -> Value:
         return self.builder.shuffle_vector(first, second, _LANE_VECTOR(lanes))
@@ -93,7 +95,7 @@ class _Emitter:
         return self.call(f"llvm.fmuladd.v{LANES}f32", _VECTOR, first, second, addend)
 
     def variable(self, initial: Value) -> Value:
-        return cgutils.alloca_once_value(self.builder, initial)
+        return _cgutils.alloca_once_value(self.builder, initial)
 
     @contextmanager
     def strides(self, cursor: Value, stop: Value, step: int) -> Iterator[Value]:
@@ -123,11 +125,11 @@ def _instruction(emit: Callable[..., None]) -> Any:
             is_array = isinstance(kind, numba.types.Array)
             return context.make_array(kind)(context, builder, value).data if is_array else value
 
-        emit(_Emitter(builder), *map(unwrap, signature.args[0], cgutils.unpack_tuple(builder, arguments[0])))
+        emit(_Emitter(builder), *map(unwrap, signature.args[0], _cgutils.unpack_tuple(builder, arguments[0])))
         return context.get_dummy_value()
 
     def resolve(typing_context: Any, *kinds: Any) -> Any:
-        return numba.types.void(numba.types.StarArgTuple.from_types(kinds)), lower
+        return numba.types.void(cast(Any, numba.types.StarArgTuple).from_types(kinds)), lower
 
     resolve.__name__, resolve.__doc__ = emit.__name__, emit.__doc__
     return intrinsic(resolve)
@@ -297,21 +299,27 @@ def add_row_sums(code: _Emitter, out: Value, matrix: Value, rows: Value, width: 
         builder.store(builder.fadd(builder.load(place), builder.extract_element(total, _LANE(0))), place)
 
 
+def _transposed(code: _Emitter, block: list[Value]) -> list[Value]:
+    """Transpose a square of vectors. Each perfect shuffle rotates the bits of (row, lane) by one."""
+    half = LANES // 2
+    interleaved = [lane // 2 + lane % 2 * LANES for lane in range(LANES)]
+    halves = (interleaved, [lane + half for lane in interleaved])
+    for _ in range(half.bit_length()):
+        block = [code.shuffle(block[i], block[i + half], lanes) for i in range(half) for lanes in halves]
+    return block
+
+
 @_instruction
 def transpose(
     code: _Emitter, out: Value, out_stride: Value, matrix: Value, stride: Value, rows: Value, columns: Value
 ) -> None:
     """out = matrix (rows, columns).T: square blocks in registers, then the edges one by one."""
-    builder, half = code.builder, LANES // 2
-    interleaved = [lane // 2 + lane % 2 * LANES for lane in range(LANES)]
-    halves = (interleaved, [lane + half for lane in interleaved])
+    builder = code.builder
     with code.count(rows, LANES) as row, code.count(columns, LANES) as column:
         source = code.at(code.at(matrix, row, stride), column)
         target = code.at(code.at(out, column, out_stride), row)
         block = [code.load(code.at(source, i, stride)) for i in range(LANES)]
-        for _ in range(half.bit_length()):  # Each perfect shuffle rotates the bits of (row, lane) by one.
-            block = [code.shuffle(block[i], block[i + half], lanes) for i in range(half) for lanes in halves]
-        for i, vector in enumerate(block):
+        for i, vector in enumerate(_transposed(code, block)):
             code.store(vector, code.at(target, i, out_stride))
     whole_rows, whole_columns = (builder.and_(size, _INDEX(-LANES)) for size in (rows, columns))
     for first_row, last_row, first_column in (
