@@ -34,6 +34,11 @@ def import_user_module(job: Job, name: str) -> Any:
         raise InputError(f"Cannot import {name!r} (looked in {job.code} first): {_cause(error)}") from error
 
 
+def import_user_modules(job: Job) -> None:
+    for name in job.modules:
+        import_user_module(job, name)
+
+
 def user_modules(job: Job) -> list[Path]:
     """The files and packages beside the job file that the job names. Actors need them too."""
     found = []

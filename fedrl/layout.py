@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
@@ -47,9 +47,6 @@ class Layout:
         shapes = [list(leaf.shape) for leaf in leaves]
         return cls(list(paths), shapes, low.astype(float), high.astype(float), categorical, dtype)
 
-    def stored(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
-
     @property
     def size(self) -> int:
         return len(self.low)
@@ -71,6 +68,15 @@ class Layout:
         )
         raise InputError(f"Expected an observation of numbers with {expected}, not {observation!r:.200}.")
 
+    def checked(self, observation: Any) -> NDArray[Any]:
+        """The columns, which must be finite, and within their space where they are names."""
+        flat = self.flatten(observation)
+        for column, first, last in self._named:
+            _digit(flat.item(column), first, last - first + 1)
+        if flat.dtype.kind == "f" and not np.isfinite(flat).all():
+            raise InputError(f"The observation {observation!r:.200} is not finite.")
+        return flat
+
     def columns(self, key: str) -> slice:
         """The columns under one key of a Dict observation."""
         ends = np.cumsum([0, *map(math.prod, self.shapes)]).tolist()
@@ -86,11 +92,7 @@ class Layout:
         """The row-major number of a flat observation."""
         state = 0
         for value, (first, size) in zip(flat.tolist(), self._digits, strict=True):
-            if not first <= value < first + size or value % 1:
-                raise InputError(
-                    f"{value} in an observation is not an integer from {first} to {first + size - 1}."
-                )
-            state = state * size + int(value) - first
+            state = state * size + _digit(value, first, size)
         return state
 
     def every_observation(self) -> NDArray[Any]:
@@ -99,8 +101,18 @@ class Layout:
         return np.ascontiguousarray(np.indices(sizes).reshape(len(sizes), -1).T + firsts, self.dtype)
 
     @cached_property
+    def _named(self) -> list[tuple[int, int, int]]:
+        return [(i, int(self.low[i]), int(self.high[i])) for i in np.flatnonzero(self.categorical).tolist()]
+
+    @cached_property
     def _digits(self) -> list[tuple[int, int]]:
         return [(int(low), int(high - low) + 1) for low, high in zip(self.low, self.high, strict=True)]
+
+
+def _digit(value: float, first: int, size: int) -> int:
+    if not first <= value < first + size or value % 1:
+        raise InputError(f"{value} in an observation is not an integer from {first} to {first + size - 1}.")
+    return int(value) - first
 
 
 def _follow(observation: Any, path: list[str | int]) -> Any:

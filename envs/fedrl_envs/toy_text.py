@@ -25,6 +25,9 @@ def toy_text_model(env: gym.Env[Any, Any]) -> MDP | None:
         outcomes = list(_outcomes(table, int(states.start), int(actions.start)))
     except (TypeError, ValueError):
         return None  # `P` has another form, so it means something else.
+    if type(env).__name__ == "TaxiEnv":  # Its steps report this mask, so learners never try the rest.
+        masks = [env.action_mask(state) for state in range(int(states.n))]  # type: ignore[attr-defined]
+        outcomes = [outcome for outcome in outcomes if masks[outcome[0]][outcome[1]]]
     return from_outcomes(int(states.n), int(actions.n), outcomes, initial)
 
 

@@ -42,6 +42,7 @@ SCORES = {
     "estimated_value": Figure("estimate", number, "is what the learner takes the optimum to be"),
     "error_bound": Figure("error bound", "{:.2g}".format, "on every state's value"),
     "eval_return": Figure("return", number, "on average, in evaluation episodes"),
+    "mean_return": Figure("in training", number, "on average, in the last 100 episodes"),
     "success_rate": Figure("success", percent, "of evaluation episodes"),
 }
 LIVE_SCORES = ("value", "gap", "error_bound", "eval_return", "success_rate")

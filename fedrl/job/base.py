@@ -65,6 +65,11 @@ class AlgorithmSettings(Section):
     """The discount."""
 
     @property
+    def imports(self) -> list[str]:
+        """The `module:Name` paths of the user's code that these settings name."""
+        return []
+
+    @property
     def budget(self) -> int | None:
         """The position at which the run ends, if that is known beforehand."""
         budget: int | None = getattr(self, self.budget_keys[0])

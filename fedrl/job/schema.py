@@ -6,10 +6,13 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from fedrl.job.base import Section
+from fedrl.job.dqn import DQNSettings
 from fedrl.job.federated import FederatedSettings
 from fedrl.job.tabular import PlanningSettings, QLearningSettings
 
-Algorithm = Annotated[FederatedSettings | PlanningSettings | QLearningSettings, Field(discriminator="name")]
+Algorithm = Annotated[
+    FederatedSettings | PlanningSettings | QLearningSettings | DQNSettings, Field(discriminator="name")
+]
 """The union of all algorithms' settings. A new algorithm adds its class here, with `|`."""
 
 
@@ -34,6 +37,8 @@ class Resources(Section):
     """Ray actors that host agents. `auto`: one for each agent while CPUs last. 0: no Ray, in process."""
     cpus: PositiveFloat | None = None
     """CPUs that each actor reserves. Absent: 1, or an equal share when actors outnumber CPUs."""
+    env_runners: NonNegativeInt = 0
+    """RLlib env runners that sample for DQN. 0: sample in process, with no Ray cluster."""
 
 
 class Evaluation(Section):
@@ -41,6 +46,12 @@ class Evaluation(Section):
     """Rounds in a federation, else env steps. 0: only at the end. Absent: a twentieth of the budget."""
     episodes: PositiveInt = 10
     """Episodes for each evaluation that has no exact model to use."""
+    final_episodes: PositiveInt | None = None
+    """Fresh episodes for the score in the result. Absent: `episodes`."""
+
+    @property
+    def reported_episodes(self) -> int:
+        return self.final_episodes or self.episodes
 
 
 class Checkpoint(Section):
@@ -57,6 +68,8 @@ class Stop(Section):
     """Stop when an evaluation's mean return reaches this."""
     success_rate: float | None = Field(default=None, ge=0, le=1)
     """Stop when an evaluation's share of successful episodes reaches this."""
+    train_return: float | None = None
+    """Stop when the mean return of the last 100 training episodes reaches this."""
     seconds: PositiveFloat | None = None
     """Stop after this much training time."""
 
@@ -79,8 +92,8 @@ class Job(Section):
     @property
     def modules(self) -> list[str]:
         """The user's modules that running this job imports."""
-        module, colon, _ = self.env.id.partition(":")
-        return [module] if colon else []
+        paths = [self.env.id, *self.algorithm.imports]
+        return list(dict.fromkeys(path.partition(":")[0] for path in paths if ":" in path))
 
     def with_algorithm(self, **settings: Any) -> Self:
         return self.model_copy(update={"algorithm": self.algorithm.model_copy(update=settings)})

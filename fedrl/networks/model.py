@@ -11,6 +11,7 @@ from fedrl.layout import Layout
 from fedrl.networks.base import Network
 from fedrl.networks.encoding import Encoder
 from fedrl.networks.features import Features
+from fedrl.networks.layers import plain_layers
 from fedrl.networks.mlp import MLP
 from fedrl.networks.saved import Perceptron, SavedModule
 
@@ -47,15 +48,17 @@ class Model:
     def inputs(self, observations: NDArray[Any]) -> NDArray[np.float32]:
         return self.encode(observations, np.empty((len(observations), self.encode.size), np.float32))
 
-    def saved(self, network: Network | None = None) -> Perceptron | SavedModule:
-        """A copy for a policy file, of this model's network or of a twin."""
-        network, settings = network or self.network, self.settings
-        if settings.module:
-            return SavedModule.of(
-                network, settings.module, settings.module_args, self.features, self.outputs, self.dueling
-            )
-        shape = self.encode.size, settings.hidden or [], self.outputs, self.dueling
-        return Perceptron.of(network.get_parameters(), *shape, settings.activation, self.features)
+    def saved(self, code: str | None) -> Perceptron | SavedModule:
+        """A copy for a policy file."""
+        settings, features = self.settings, self.features
+        if settings.module is None:
+            shape = self.encode.size, settings.hidden or [], self.outputs
+            layers = plain_layers(self.network.get_parameters(), *shape, self.dueling)
+            return Perceptron(features, layers, settings.activation)
+        state = self.network.module.state_dict()  # type: ignore[attr-defined]
+        tensors = {name: tensor.cpu().numpy().copy() for name, tensor in state.items()}
+        shaped = list(features.input_shape(self.layout)), self.outputs, self.dueling
+        return SavedModule(features, settings.module, code, settings.module_args, *shaped, tensors)
 
     def _build(self, seed: int, last_scale: float) -> Network:
         settings, inputs = self.settings, self.encode.size
@@ -74,21 +77,19 @@ class Model:
         if settings.module is None and settings.device == "cpu":
             return MLP(*shape, **options)
 
-        import torch
-
         from fedrl.networks.torch_modules import mlp_module
         from fedrl.networks.torch_network import TorchNetwork
         from fedrl.networks.user_module import user_module
 
-        device = torch.device(settings.device)
-        if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
-            raise InputError(
-                f"algorithm.device is {device}, but torch sees {torch.cuda.device_count()} GPUs."
-            )
+        module: Any
         if settings.module is None:
-            return TorchNetwork(mlp_module(*shape, **options), input_shape=(inputs,), device=settings.device)
-        input_shape = self.features.input_shape(self.layout)
-        module = user_module(
-            settings.module, settings.module_args, input_shape, self.outputs, seed, self.dueling
-        )
-        return TorchNetwork(module, input_shape=input_shape, device=settings.device)
+            module, input_shape = mlp_module(*shape, **options), [inputs]
+        else:
+            input_shape = list(self.features.input_shape(self.layout))
+            module = user_module(
+                settings.module, settings.module_args, tuple(input_shape), self.outputs, seed, self.dueling
+            )
+        try:
+            return TorchNetwork(module, input_shape=input_shape, device=settings.device, seed=seed)
+        except ValueError as error:
+            raise InputError(str(error)) from error

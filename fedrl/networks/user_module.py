@@ -4,8 +4,10 @@ import pkgutil
 from typing import Any
 
 import torch
+from numpy.typing import NDArray
 
 from fedrl.errors import InputError
+from fedrl.networks.saved import SavedModule
 from fedrl.networks.torch_modules import build
 
 
@@ -16,3 +18,17 @@ def user_module(
         return build(pkgutil.resolve_name(path), input_shape, outputs, seed, dueling, args)
     except Exception as error:
         raise InputError(f"Cannot build {path}({input_shape}, {outputs + dueling}): {error}") from error
+
+
+def restored(saved: SavedModule) -> torch.nn.Module:
+    module = user_module(saved.path, saved.args, tuple(saved.input_shape), saved.outputs, 0, saved.dueling)
+    try:
+        module.load_state_dict({name: torch.tensor(array) for name, array in saved.tensors.items()})
+    except RuntimeError as error:
+        raise InputError(f"{saved.path} has changed since the policy was saved: {error}") from error
+    return module.eval()
+
+
+@torch.no_grad()
+def outputs_of(module: torch.nn.Module, inputs: NDArray[Any]) -> Any:
+    return module(torch.from_numpy(inputs)).numpy()

@@ -4,6 +4,7 @@ import pkgutil
 import sys
 from time import monotonic
 
+from fedrl.environments import import_user_modules
 from fedrl.errors import InputError
 from fedrl.job.schema import Job
 from fedrl.runs.trainer import Metrics, Progress, State, Trainer
@@ -14,6 +15,7 @@ EVALUATIONS = 20  # in a run, by default
 
 class Loop:
     def __init__(self, job: Job) -> None:
+        import_user_modules(job)
         self.trainer: Trainer = pkgutil.resolve_name(job.algorithm.trainer)(job)
         job = self.trainer.job
         self.budget = job.algorithm.budget
@@ -22,6 +24,7 @@ class Loop:
             evaluation = job.evaluation.model_copy(update={"every": every})
             job = job.model_copy(update={"evaluation": evaluation})
         self.job: Job = job
+        self.trainer.job = job
         self.position_key = f"{self.trainer.unit}s"
         self.latest: Metrics = {}
         self.train_seconds = 0.0
@@ -32,8 +35,8 @@ class Loop:
         for key in self._targets:
             if key not in self.trainer.reports:
                 raise InputError(f"stop.{key} could never be met: this job measures no {key}.")
-            if not job.evaluation.every:
-                raise InputError(f"stop.{key} needs evaluations: evaluation.every cannot be 0.")
+            if not job.evaluation.every and key != "train_return":
+                raise InputError(f"stop.{key} needs evaluations: set evaluation.every above 0.")
 
     def advance(self) -> list[Metrics]:
         """Train for a moment, never past an evaluation or a checkpoint, and return the new rows of metrics."""

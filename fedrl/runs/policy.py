@@ -1,7 +1,8 @@
 """A trained policy and its file. Loading one needs NumPy alone, and executes nothing from the file."""
 
+import sys
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, is_dataclass
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -11,6 +12,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from fedrl.errors import InputError
 from fedrl.layout import Layout
+from fedrl.networks.features import Features
+from fedrl.networks.saved import Perceptron, SavedModule
 from fedrl.runs import archive
 
 POLICY_FILE = "policy.safetensors"
@@ -18,63 +21,65 @@ POLICY_FILE = "policy.safetensors"
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """A score for each state and action."""
-
     scores: NDArray[np.float64]
-    mask: NDArray[np.bool_]
+    """(states, actions)."""
 
-    def __call__(self, layout: Layout, flat: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.bool_]]:
-        state = layout.index(flat)
-        return self.scores[state], self.mask[state]
+    def __call__(self, layout: Layout, flat: NDArray[Any]) -> NDArray[np.float64]:
+        return np.asarray(self.scores[layout.index(flat)])
+
+
+Scorer = Table | Perceptron | SavedModule
+_SCORERS: dict[str, type[Scorer]] = {"table": Table, "perceptron": Perceptron, "module": SavedModule}
 
 
 @dataclass(frozen=True, eq=False)
 class Policy:
     layout: Layout
-    scorer: Table
+    scorer: Scorer
     first_action: int
     stochastic: bool
     """Whether the scores are logits. If not, they are values, and the best one has probability 1."""
+    mask: NDArray[np.bool_] | None = None
+    """(states, actions): the valid actions of the finite model that it was trained on."""
 
     @classmethod
     def tabular(
         cls, observations: Any, actions: Any, scores: NDArray[Any], mask: NDArray[np.bool_], stochastic: bool
     ) -> Self:
-        return cls(Layout.of(observations), Table(scores, mask), int(actions.start), stochastic)
+        return cls(Layout.of(observations), Table(scores), int(actions.start), stochastic, mask)
 
     def act(self, observation: Any, mask: ArrayLike | None = None) -> int:
         """The best valid action for the env's own observation. `mask` rules out more of them."""
-        return self.first_action + int(self._scores(observation, mask).argmax())
+        return self.first_action + int(self.scores(observation, mask).argmax())
 
     def probabilities(self, observation: Any, mask: ArrayLike | None = None) -> NDArray[np.float64]:
         """The chance of each action, in the order of the action space."""
-        scores = self._scores(observation, mask).astype(np.float64)
+        scores = self.scores(observation, mask).astype(np.float64)
         odds = np.exp(scores - scores.max()) if self.stochastic else np.arange(len(scores)) == scores.argmax()
         chances: NDArray[np.float64] = odds / odds.sum()
         return chances
 
-    def _scores(self, observation: Any, mask: ArrayLike | None) -> NDArray[Any]:
-        scores, valid = self.scorer(self.layout, self.layout.flatten(observation))
-        if not valid.any():  # a terminal state, where no choice matters
+    def scores(self, observation: Any, mask: ArrayLike | None = None) -> NDArray[Any]:
+        """Each action's logit or value, and -inf for an invalid one."""
+        flat = self.layout.checked(observation)
+        scores = self.scorer(self.layout, flat)
+        valid = None if self.mask is None else self.mask[self.layout.index(flat)]
+        if valid is not None and not valid.any():  # a terminal state, where no choice matters
             return np.zeros_like(scores)
         if mask is not None:
             allowed = np.asarray(mask, dtype=bool)
             if allowed.shape != scores.shape:
                 raise InputError(f"The mask has shape {allowed.shape}, and there are {len(scores)} actions.")
-            valid = valid & allowed
+            valid = allowed if valid is None else valid & allowed
             if not valid.any():
                 raise InputError("The mask leaves no valid action.")
-        return np.where(valid, scores, -np.inf)
+        return scores.copy() if valid is None else np.where(valid, scores, -np.inf)
 
 
 def save_policies(path: Path, shared: Policy | None, agents: Mapping[str, Policy]) -> None:
     def stored(policy: Policy) -> dict[str, Any]:
-        return {
-            "layout": policy.layout.stored(),
-            "table": vars(policy.scorer),
-            "first_action": policy.first_action,
-            "stochastic": policy.stochastic,
-        }
+        kind = next(name for name, scorer in _SCORERS.items() if isinstance(policy.scorer, scorer))
+        return {"kind": kind, **_fields(policy)}
 
     content = {
         "shared": shared and stored(shared),
@@ -83,16 +88,36 @@ def save_policies(path: Path, shared: Policy | None, agents: Mapping[str, Policy
     archive.save(path, "policy", content)
 
 
-def load_policy(path: str | PathLike[str], agent: int | str | None = None) -> Policy:
-    """The policy of a run directory or policy file. `agent`, a number or a name, picks that agent's own."""
+def load_policy(path: str | PathLike[str], agent: int | str | None = None, *, trust: bool = False) -> Policy:
+    """The policy of a run directory or policy file. `agent`, a number or a name, picks that agent's own.
+
+    A policy with a torch module of the user's own has to import that module, and so needs `trust`.
+    """
     file = Path(path).expanduser()
     if file.is_dir():
         file /= POLICY_FILE
     if not file.is_file():
         raise InputError(f"There is no policy at {file}.")
-    content = archive.load(file, "policy")
-    own = content["agents"]
-    stored = content["shared"]
+    stored = _chosen(file, archive.load(file, "policy"), agent)
+    parts = stored["scorer"]
+    if "features" in parts:
+        parts["features"] = Features(**parts["features"])
+    scorer = _SCORERS[stored["kind"]](**parts)
+    if isinstance(scorer, SavedModule):
+        if not trust:
+            raise InputError(
+                f"This policy imports {scorer.path}. Pass --trust (trust=True) if you trust that code."
+            )
+        if scorer.code is not None and scorer.code not in sys.path:
+            sys.path.insert(0, scorer.code)
+        scorer.module  # noqa: B018  (fails now, and not at the first action)
+    return Policy(
+        Layout(**stored["layout"]), scorer, stored["first_action"], stored["stochastic"], stored["mask"]
+    )
+
+
+def _chosen(file: Path, content: dict[str, Any], agent: int | str | None) -> Any:
+    own, stored = content["agents"], content["shared"]
     if agent is not None:
         stored = next((entry for index, entry in enumerate(own) if agent in (index, entry["name"])), None)
     if stored is None and own:
@@ -102,6 +127,11 @@ def load_policy(path: str | PathLike[str], agent: int | str | None = None) -> Po
         )
     if stored is None:
         raise InputError(f"{file} holds one policy for all agents. Leave `agent` out.")
-    return Policy(
-        Layout(**stored["layout"]), Table(**stored["table"]), stored["first_action"], stored["stochastic"]
-    )
+    return stored
+
+
+def _fields(value: Any) -> Any:
+    """Like `dataclasses.asdict`, but with no copies of the arrays."""
+    if not is_dataclass(value):
+        return value
+    return {field.name: _fields(getattr(value, field.name)) for field in fields(value)}

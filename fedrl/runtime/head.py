@@ -40,7 +40,7 @@ class _LeanNode(Node):
         launch = services.start_ray_process
 
         def launch_lean(command: list[str], *args: Any, **options: Any) -> Any:
-            cpus = int(self.get_resource_and_label_spec().num_cpus)
+            cpus = int(self.get_resource_and_label_spec().num_cpus)  # type: ignore[no-untyped-call]
             # Of a repeated flag the last one counts. The raylet ends 10 s after its dashboard agent
             # does: `cat` lives as long as the raylet's pipe, and `sh` absorbs the flags that it appends.
             flags = [

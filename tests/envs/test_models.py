@@ -45,10 +45,13 @@ def test_cliff_walking_ends_after_its_thirteen_steps():
 def test_taxi_steps_as_its_model_says():
     env = gym.make(TAXI)
     model = model_of(env)
-    state, _ = env.reset(seed=0)
+    state, info = env.reset(seed=0)
     assert model.initial[state] == pytest.approx(1 / 300)
-    for action in np.random.default_rng(0).integers(6, size=100):
-        successor, reward, *_ = env.step(action)
+    env.action_space.seed(0)
+    for _ in range(100):
+        assert (model.mask[state] == info["action_mask"]).all()
+        action = env.action_space.sample(info["action_mask"])
+        successor, reward, *_, info = env.step(action)
         assert (model.rows[model.row_of[state, action], successor], model.rewards[state, action]) == (
             1,
             reward,

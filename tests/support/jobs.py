@@ -9,6 +9,10 @@ import numpy as np
 FEDRL = [sys.executable, "-m", "fedrl"]
 
 
+def job(env, name, args=None, **algorithm):
+    return {"env": {"id": env, "args": args or {}}, "algorithm": {"name": name, **algorithm}}
+
+
 def bandit_job(folder, rewards, weights=None, **algorithm):
     """A federation on one state, with an agent for each row of `rewards`."""
     agents = []

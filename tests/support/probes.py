@@ -66,6 +66,84 @@ class Forbidden(gym.Env):
         return {"action_mask": np.array([self.state == 0, 1, 1], np.int8)} if self.masks else {}
 
 
+class Reusing(gym.Env):
+    """Counts its steps in one array, which it returns each time."""
+
+    observation_space, action_space = spaces.Box(0, 100, (1,)), spaces.Discrete(2)
+
+    def __init__(self):
+        self.count = np.zeros(1, np.float32)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.count[0] = 0
+        return self.count, {}
+
+    def step(self, action):
+        self.count += 1
+        return self.count, 0.0, False, False, {}
+
+
+class Cue(gym.Env):
+    """One step, which pays 1 for the action that one part of a nested observation names.
+
+    `part` picks that part, and "none" hides the cue.
+    """
+
+    action_space = spaces.Discrete(2)
+    observation_space = spaces.Dict(
+        box=spaces.Box(1000, 1001, (2, 2)),
+        pair=spaces.Tuple([spaces.MultiDiscrete([3, 2], start=[5, -1]), spaces.MultiBinary(2)]),
+    )
+
+    def __init__(self, part="box"):
+        self.part = part
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        cues = dict(
+            zip(("box", "discrete", "binary", "none"), self.np_random.integers(2, size=4), strict=True)
+        )
+        self.cue = cues[self.part]
+        pair = np.array([7, cues["discrete"] - 1]), np.array([0, cues["binary"]], np.int8)
+        self.observation = {"box": np.full((2, 2), 1000 + cues["box"], np.float32), "pair": pair}
+        return self.observation, {}
+
+    def step(self, action):
+        return self.observation, float(action == self.cue), True, False, {}
+
+
+class Picture(gym.Env):
+    """One step, which pays 1 for naming the bright channel of an image."""
+
+    observation_space, action_space = spaces.Box(0, 255, (3, 6, 6), np.uint8), spaces.Discrete(3)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.cue = self.np_random.integers(3)
+        self.image = self.np_random.integers(100, size=(3, 6, 6), dtype=np.uint8)
+        self.image[self.cue] += 100
+        return self.image, {}
+
+    def step(self, action):
+        return self.image, float(action == self.cue), True, False, {}
+
+
+def convolution(input_shape, outputs, channels=4):
+    from torch import nn
+
+    return nn.Sequential(
+        nn.Conv2d(input_shape[0], channels, 6),
+        nn.BatchNorm2d(channels),
+        nn.Flatten(),
+        nn.Dropout(0.1),
+        nn.Linear(channels, outputs),
+    )
+
+
+gym.register("Reusing-v0", Reusing, max_episode_steps=5)
+gym.register("Cue-v0", Cue)
+gym.register("Picture-v0", Picture)
 gym.register("Constant-v0", Constant, max_episode_steps=3)
 gym.register("Echo-v0", Echo, max_episode_steps=10)
 gym.register("Forbidden-v0", Forbidden, max_episode_steps=5)

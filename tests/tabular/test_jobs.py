@@ -7,17 +7,13 @@ import sys
 import gymnasium as gym
 import numpy as np
 import pytest
-from support.jobs import command, metrics, policy_bytes, result_of
+from support.jobs import command, job, metrics, policy_bytes, result_of
 
 import fedrl
 from fedrl.tabular.planning import optimal_values
 from fedrl_envs.models import model_of
 
 PLANNERS = ["value-iteration", "policy-iteration"]
-
-
-def job(env, name, args=None, **algorithm):
-    return {"env": {"id": env, "args": args or {}}, "algorithm": {"name": name, **algorithm}}
 
 
 def q_values(result):

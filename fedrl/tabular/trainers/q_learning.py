@@ -15,7 +15,7 @@ from fedrl.layout import Layout
 from fedrl.runs.policy import Policy
 from fedrl.runs.spreadsheet import write_solution
 from fedrl.runs.trainer import Metrics, State, Trainer
-from fedrl.tabular.q_learning import QTable, best_value, choose, learn, learn_on_model
+from fedrl.tabular.q_learning import QTable, best_value, choose, first_best, learn, learn_on_model
 from fedrl.tabular.sampling import END, random_bits, read_only, sampler
 from fedrl.tabular.yardstick import Yardstick
 from fedrl_envs.mdp import MDP
@@ -151,10 +151,15 @@ class OnEnv(_QLearning):
         return []
 
     def evaluate(self) -> Metrics:
-        return {"episodes": self.stepper.episode, **self._score(0)}
+        return {"episodes": self.stepper.episode, **self._score(range(self.job.evaluation.episodes))}
 
     def summary(self) -> Metrics:
-        return {"episodes": self.stepper.episode, **self._score(self.job.evaluation.episodes)}
+        first, count = self.job.evaluation.episodes, self.job.evaluation.reported_episodes
+        return {
+            "episodes": self.stepper.episode,
+            **self._score(range(first, first + count)),
+            "eval_episodes": count,
+        }
 
     def get_state(self) -> State:
         return {**super().get_state(), "episode": self.stepper.get_state()}
@@ -167,12 +172,10 @@ class OnEnv(_QLearning):
         super().close()
         self.examiner.env.close()
 
-    def _score(self, first_episode: int) -> Metrics:
+    def _score(self, episodes: range) -> Metrics:
         scores, index = self.table.scores(), self.stepper.layout.index
 
         def greedy(observation: NDArray[Any], mask: NDArray[np.bool_]) -> int:
-            return int(np.where(mask, scores[index(observation)], -np.inf).argmax())
+            return first_best(scores, index(observation), mask)
 
-        return score(
-            self.examiner, greedy, range(first_episode, first_episode + self.job.evaluation.episodes)
-        )
+        return score(self.examiner, greedy, episodes)

@@ -1,0 +1,101 @@
+"""Greedy evaluation on an env of its own, and the choice of the best policy seen."""
+
+from copy import copy
+from typing import Any
+
+import numpy as np
+
+from fedrl.dqn.behaviour import greedy
+from fedrl.environments import Env, checksum, make_env, optional_model
+from fedrl.episodes import Stepper, score
+from fedrl.job.schema import Job
+from fedrl.networks.features import Features
+from fedrl.networks.model import Model
+from fedrl.runs.policy import Policy
+from fedrl.runs.trainer import Metrics, State
+from fedrl.tabular.q_learning import first_best
+from fedrl.tabular.yardstick import Yardstick
+
+_STATES_AT_ONCE = 4096
+
+
+def greedy_scores(model: Model, stepper: Stepper, episodes: range) -> Metrics:
+    return score(
+        stepper, lambda observation, mask: first_best(model.predict_one(observation), 0, mask), episodes
+    )
+
+
+class Examiner:
+    """It ranks policies by exact value on a finite model, and else by success rate and then return."""
+
+    def __init__(self, job: Job, model: Model) -> None:
+        self.model, self._seed, self._code = model, job.seed, job.code
+        self.env: Env = make_env(job)
+        self._stepper = Stepper(self.env, job.seed, "choose")
+        mdp = optional_model(self.env)
+        self._yardstick = None if mdp is None else Yardstick(mdp, job.algorithm.gamma)
+        self.reports = frozenset({"eval_return", "success_rate", *(["gap"] if mdp else [])})
+        self._best: State | None = None
+        self._closing: State | None = None
+        """From an evaluation off the schedule. It lapses if training goes on."""
+
+    def evaluate(self, job: Job, position: int) -> Metrics:
+        scores = greedy_scores(self.model, self._stepper, range(job.evaluation.episodes))
+        rank = [scores.get("success_rate", 0.0), scores["eval_return"]]
+        if self._yardstick:
+            scores |= self._yardstick.scores(self._exact_value(self._yardstick, self.model))
+            rank = [scores["value"]]
+        self._closing = None
+        if self._best is None or rank >= self._best["rank"]:
+            snapshot = {
+                "rank": rank,
+                "position": position,
+                "features": vars(self.model.features),
+                "network": self.model.network.get_state(),
+            }
+            if job.evaluation.every and position % job.evaluation.every == 0:
+                self._best = snapshot
+            else:
+                self._closing = snapshot
+        return scores
+
+    def policy(self, position: int) -> Policy:
+        mask = self._yardstick.mdp.mask if self._yardstick else None
+        scorer = self._chosen(position)[0].saved(self._code)
+        return Policy(self.model.layout, scorer, self._stepper.first_action, stochastic=False, mask=mask)
+
+    def summary(self, job: Job, position: int) -> Metrics:
+        """The chosen policy's scores, on episodes that had no part in choosing it."""
+        model, chosen_at = self._chosen(position)
+        episodes = job.evaluation.reported_episodes
+        scores = greedy_scores(model, Stepper(self.env, self._seed, "report"), range(episodes))
+        if self._yardstick:
+            scores |= self._yardstick.summary(self._exact_value(self._yardstick, model))
+        return {**scores, "eval_episodes": episodes, "policy_from": chosen_at}
+
+    def fingerprint(self) -> int:
+        return checksum([self._yardstick.mdp] if self._yardstick else [])
+
+    def get_state(self) -> State:
+        return {"best": self._best, "closing": self._closing}
+
+    def set_state(self, state: State) -> None:
+        self._best, self._closing = state["best"], state["closing"]
+
+    def _chosen(self, position: int) -> tuple[Model, int]:
+        snapshot = self._closing if self._closing and self._closing["position"] == position else self._best
+        if snapshot is None or snapshot["position"] == position:
+            return self.model, position
+        model = copy(self.model)
+        model.network = self.model.network.twin()
+        model.network.set_state(snapshot["network"])
+        model.set_features(Features(**snapshot["features"]))
+        return model, snapshot["position"]
+
+    def _exact_value(self, yardstick: Yardstick, model: Model) -> float:
+        observations, mask = model.layout.every_observation(), yardstick.mdp.mask
+        actions: list[Any] = []
+        for first in range(0, len(mask), _STATES_AT_ONCE):
+            some = slice(first, first + _STATES_AT_ONCE)
+            actions.append(greedy(model.network.predict(model.inputs(observations[some])), mask[some]))
+        return yardstick.value_of_actions(np.concatenate(actions))

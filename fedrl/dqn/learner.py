@@ -1,0 +1,131 @@
+"""The learner: it remembers steps, and updates the Q-network from them. It knows neither envs nor Ray."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedrl.dqn.goals import Goals
+from fedrl.dqn.hindsight import Hindsight
+from fedrl.dqn.priorities import Priorities
+from fedrl.dqn.replay import Batch, Replay
+from fedrl.dqn.target import Target
+from fedrl.dqn.td import td_gradient
+from fedrl.errors import RunError
+from fedrl.job.dqn import DQNSettings
+from fedrl.networks.model import Model
+from fedrl.tabular.sampling import random_bits
+
+Mask = NDArray[np.bool_] | None
+
+
+class Learner:
+    def __init__(self, settings: DQNSettings, model: Model, seed: int, goals: Goals | None = None) -> None:
+        self.model, self.network, layout = model, model.network, model.layout
+        self.replay = replay = Replay(settings.buffer_size, layout.size, layout.dtype, model.outputs)
+        self.priorities = (
+            Priorities(replay.capacity, settings.priority_alpha) if settings.prioritized else None
+        )
+        self.hindsight = None
+        if settings.her and goals:
+            self.hindsight = Hindsight(replay, layout, goals, settings.her, settings.her_goals)
+        self.target = (
+            Target(self.network, replay, _worth_remembering(settings, replay))
+            if settings.target_every
+            else None
+        )
+        self.updates = 0
+        self._key = np.uint64(random_bits(seed, 1))
+        self.configure(settings)
+
+    def configure(self, settings: DQNSettings) -> None:
+        """Take the settings that may change while training. They are no part of the state."""
+        self.settings, size = settings, settings.batch_size
+        self._batch = Batch(size, settings.n_step or 1, self.replay)
+        self._inputs = np.zeros((2 * size, self.model.encode.size), np.float32)
+        self._first, self._later = self._inputs[:size], self._inputs[size:]
+        self._errors = np.zeros(size, np.float32)
+        self._gradient = np.zeros((size, self.model.outputs), np.float32)
+
+    def begin(self, observation: NDArray[Any], mask: Mask) -> None:
+        """Start a new episode. One that was under way counts as cut by a time limit."""
+        if self.hindsight:
+            self.hindsight.close_episode()
+        self.replay.begin(observation, mask)
+        if self.priorities:
+            self.priorities.clear(self.replay.newest)
+
+    def remember(
+        self, action: int, reward: float, terminated: bool, observation: NDArray[Any], mask: Mask
+    ) -> None:
+        replay = self.replay
+        slot = replay.newest
+        replay.add(action, reward, terminated, observation, mask)
+        if self.target:
+            self.target.forget(replay.newest)
+        if self.priorities:
+            self.priorities.admit(slot)
+            self.priorities.clear(replay.newest)
+        if self.hindsight:
+            self.hindsight.note_step()
+
+    def update(self, progress: float) -> float:
+        """One step of Adam on one batch, `progress` of the way through the schedules. Returns the loss."""
+        settings, network, target, batch = self.settings, self.network, self.target, self._batch
+        if self.priorities:
+            beta = settings.priority_beta + (1 - settings.priority_beta) * progress
+            self.priorities.draw(batch, self._key, self.updates, beta)
+        else:
+            self.replay.draw(batch, self._key, self.updates)
+        self.replay.gather(batch)
+        if self.hindsight:
+            self.hindsight.relabel(batch, self._key, self.updates)
+        self.model.encode(batch.observations, self._inputs)
+
+        values = target.values(batch, self._later) if target else network.predict(self._later)
+        chooser = network.predict(self._later) if target and settings.double else values
+        loss = td_gradient(
+            network.forward(self._first),
+            chooser,
+            values,
+            batch.valid,
+            batch.actions,
+            batch.rewards,
+            batch.lives,
+            batch.weights,
+            settings.gamma,
+            settings.loss == "huber",
+            self._errors,
+            self._gradient,
+        )
+        if not math.isfinite(loss):
+            raise RunError(f"DQN diverged: the loss of update {self.updates + 1} is {loss}. Lower lr.")
+        network.backward(self._gradient)
+        network.step(settings.lr * (1 - (1 - settings.lr_decay) * progress), settings.max_grad_norm)
+
+        self.updates += 1
+        if self.priorities:
+            self.priorities.update(batch, self._errors)
+        if target and self.updates % settings.target_every == 0:
+            target.follow(network, settings.tau)
+        return loss
+
+    def get_state(self) -> dict[str, Any]:
+        return {"updates": self.updates, **{name: part.get_state() for name, part in self._parts().items()}}
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        self.updates = state["updates"]
+        for name, part in self._parts().items():
+            part.set_state(state[name])
+
+    def _parts(self) -> dict[str, Any]:
+        names = ("network", "replay", "target", "priorities", "hindsight")
+        return {name: getattr(self, name) for name in names if getattr(self, name)}
+
+
+def _worth_remembering(settings: DQNSettings, replay: Replay) -> bool:
+    """Whether target values are often drawn again while they hold, and are smaller than an observation."""
+    draws = settings.target_every * settings.batch_size
+    small = 4 * replay.n_actions <= replay.observations[0].nbytes
+    return not settings.her and small and draws >= min(replay.capacity, settings.steps) / 8

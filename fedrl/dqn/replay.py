@@ -1,0 +1,147 @@
+"""The replay buffer: a ring of observations, each stored once, with the step that was taken from it."""
+
+from typing import Any
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+from fedrl.tabular.sampling import random_bits
+
+NO_STEP = -1
+"""The slot holds an episode's last observation, or the newest one. It is never sampled."""
+TERMINATES, GOES_ON = 0, 1
+
+
+class Batch:
+    """Buffers for one update. `observations` holds the first observations, and then those n steps later."""
+
+    def __init__(self, size: int, n_step: int, replay: "Replay") -> None:
+        self.slots = np.zeros((2, size), np.int64)
+        """Where the first and the later observations are stored."""
+        self.observations = np.zeros((2 * size, replay.observations.shape[1]), replay.observations.dtype)
+        self.valid = np.ones((size, replay.n_actions), np.bool_)
+        self.actions = np.zeros(size, np.uint32)
+        self.rewards = np.zeros((size, n_step), np.float32)
+        self.lives = np.zeros((size, n_step), np.int8)
+        self.weights = np.ones(size, np.float32)
+
+
+class Replay:
+    """The step from slot i leads to slot i + 1. Memory is taken as the ring fills."""
+
+    def __init__(self, capacity: int, columns: int, dtype: str, n_actions: int) -> None:
+        self.capacity, self.n_actions = capacity, n_actions
+        self.observations = np.zeros((capacity, columns), dtype)
+        self.actions = np.zeros(capacity, np.int32)
+        self.rewards = np.zeros(capacity, np.float32)
+        self.lives = np.zeros(capacity, np.int8)
+        self.invalid = np.zeros((0, n_actions), np.bool_)
+        """Empty until an env gives a mask."""
+        self.written = 0
+        self.newest = capacity - 1
+
+    @property
+    def size(self) -> int:
+        return min(self.written, self.capacity)
+
+    def begin(self, observation: NDArray[Any], mask: NDArray[np.bool_] | None) -> None:
+        """Store an observation that no stored step leads to."""
+        self.newest = slot = self.written % self.capacity
+        self.written += 1
+        self.observations[slot] = observation
+        self.lives[slot] = NO_STEP
+        if mask is not None:
+            if not len(self.invalid):
+                self.invalid = np.zeros((self.capacity, self.n_actions), np.bool_)
+            np.logical_not(mask, out=self.invalid[slot])
+
+    def add(
+        self,
+        action: int,
+        reward: float,
+        terminated: bool,
+        observation: NDArray[Any],
+        mask: NDArray[np.bool_] | None,
+    ) -> None:
+        """Store the step from the newest observation, and the observation that it led to."""
+        slot = self.newest
+        self.actions[slot], self.rewards[slot] = action, reward
+        self.lives[slot] = TERMINATES if terminated else GOES_ON
+        self.begin(observation, mask)
+
+    def draw(self, batch: Batch, key: np.uint64, update: int) -> None:
+        """Choose the batch's slots uniformly. At least one step must be stored."""
+        _draw(self.lives, self.written, key, update, batch.slots)
+
+    def gather(self, batch: Batch) -> None:
+        _gather(
+            self.observations,
+            self.actions,
+            self.rewards,
+            self.lives,
+            batch.slots,
+            batch.observations,
+            batch.actions,
+            batch.rewards,
+            batch.lives,
+        )
+        if len(self.invalid):
+            np.logical_not(self.invalid.take(batch.slots[1], axis=0), out=batch.valid)
+
+    def get_state(self) -> dict[str, Any]:
+        arrays = {name: getattr(self, name)[: self.size] for name in _ARRAYS}
+        return {"written": self.written, **arrays}
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        self.written = state["written"]
+        self.newest = (self.written - 1) % self.capacity
+        self.invalid = np.zeros((self.capacity if len(state["invalid"]) else 0, self.n_actions), np.bool_)
+        for name in _ARRAYS:
+            getattr(self, name)[: self.size] = state[name]
+
+
+_ARRAYS = ("observations", "actions", "rewards", "lives", "invalid")
+
+
+@njit(cache=True, inline="always")
+def uniform(key: Any, counter: int) -> float:
+    """Number `counter` of a stream of floats in [0, 1)."""
+    return np.int64(random_bits(key, counter) >> np.uint64(11)) * 2.0**-53
+
+
+@njit(cache=True)
+def _draw(lives: Any, written: int, key: Any, update: int, slots: Any) -> None:
+    stream, size = random_bits(key, update), min(written, len(lives))
+    row = counter = 0
+    while row < slots.shape[1]:
+        slots[0, row] = slot = int(uniform(stream, counter) * size)
+        row += lives[slot] != NO_STEP
+        counter += 1
+
+
+@njit(cache=True)
+def _gather(
+    observations: Any,
+    actions: Any,
+    rewards: Any,
+    lives: Any,
+    slots: Any,
+    out_observations: Any,
+    out_actions: Any,
+    out_rewards: Any,
+    out_lives: Any,
+) -> None:
+    size, n_step = out_rewards.shape
+    for row in range(size):
+        first = slot = np.uint64(slots[0, row])
+        out_actions[row] = actions[slot]
+        for step in range(n_step):
+            out_rewards[row, step], out_lives[row, step] = rewards[slot], lives[slot]
+            slot += np.uint64(lives[slot] != NO_STEP)
+            slot = np.uint64(0) if slot == len(lives) else slot
+        slots[1, row] = slot
+        for column in range(observations.shape[1]):
+            out_observations[row, column] = observations[first, column]
+        for column in range(observations.shape[1]):
+            out_observations[size + row, column] = observations[slot, column]

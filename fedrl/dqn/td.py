@@ -1,0 +1,54 @@
+"""The temporal-difference rule of DQN (Mnih et al. 2015), with n-step returns and Double DQN's targets.
+
+    y = r_0 + gamma r_1 + ... + gamma^n Q_target(s_n, argmax over valid a of Q_chooser(s_n, a))
+
+The sum ends early, with no last term, where the episode terminates. A time limit only shortens n.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba import njit
+
+
+@njit(cache=True)
+def td_gradient(
+    q: Any,
+    chooser: Any,
+    target: Any,
+    valid: Any,
+    actions: Any,
+    rewards: Any,
+    lives: Any,
+    weights: Any,
+    gamma: float,
+    huber: bool,
+    errors: Any,
+    gradient: Any,
+) -> float:
+    """The weighted mean loss. Fills in the `errors` Q - y, and the loss's `gradient` with respect to `q`.
+
+    `q`, `chooser`, `target` and `valid` are (batch, actions), the last three at s_n. `rewards` is (batch, n).
+    `lives` is 1 after a step that goes on, 0 after one that terminates, and -1 past the steps that exist.
+    """
+    batch, n_actions = q.shape
+    total = 0.0
+    for row in range(batch):
+        y, discount = 0.0, 1.0
+        for step in range(rewards.shape[1]):
+            if lives[row, step] >= 0:
+                y += discount * rewards[row, step]
+                discount *= gamma * lives[row, step]
+        best, future = -np.inf, 0.0
+        for action in range(n_actions):
+            gradient[row, action] = 0
+            better = valid[row, action] & (chooser[row, action] > best)
+            best = chooser[row, action] if better else best
+            future = target[row, action] if better else future
+        error = q[row, actions[row]] - (y + discount * future)
+
+        slope = min(max(error, -1.0), 1.0) if huber else 2 * error
+        total += weights[row] * (slope * (error - slope / 2) if huber else error * error)
+        errors[row] = error
+        gradient[row, actions[row]] = weights[row] * slope / batch
+    return float(total / batch)

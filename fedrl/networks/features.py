@@ -1,0 +1,75 @@
+"""From flat observations to a network's inputs, in NumPy alone. `encoding` has the compiled twin."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedrl.errors import InputError
+from fedrl.layout import Layout
+
+MAX_INPUTS = 10**6
+_UNBOUNDED = 1e5  # a wider range only stands in for infinity
+_SPREADS_IN_RANGE = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    """A column with categories becomes one-hot. Any other becomes (value - shift) * scale."""
+
+    categories: NDArray[np.int64]
+    shift: NDArray[np.float32]
+    scale: NDArray[np.float32]
+
+    @classmethod
+    def unscaled(cls, layout: Layout) -> Self:
+        categories = np.where(layout.categorical, layout.high - layout.low + 1, 0).astype(np.int64)
+        shift = np.where(layout.categorical, layout.low, 0).astype(np.float32)
+        features = cls(categories, shift, np.ones(layout.size, np.float32))
+        if features.size > MAX_INPUTS:
+            raise InputError(
+                f"The observation makes {features.size:,} inputs, and the limit is {MAX_INPUTS:,}."
+            )
+        return features
+
+    @classmethod
+    def scaled(cls, layout: Layout, seen: NDArray[Any] | None = None) -> Self:
+        """Bounded columns span -1 to 1. Given observations `seen`, real or unbounded ones are standardised.
+
+        Early observations cover little of a range, so a spread counts as at least a twentieth of it.
+        """
+        bounded = layout.high - layout.low < _UNBOUNDED
+        low, high = np.where(bounded, layout.low, -1), np.where(bounded, layout.high, 1)
+        centre, spread = (low + high) / 2, (high - low) / 2
+        fitted = ~bounded | (layout.dtype == "float32")
+        if seen is not None and len(seen) >= 100 and fitted.any():
+            mean, deviation = seen.mean(axis=0, dtype=float), seen.std(axis=0, dtype=float)
+            varied = fitted & (deviation > 1e-6 * np.abs(mean))
+            centre = np.where(varied | ~bounded, mean, centre)
+            spread = np.where(
+                varied, np.maximum(deviation, bounded * (high - low) / _SPREADS_IN_RANGE), spread
+            )
+        plain = cls.unscaled(layout)
+        shift = np.where(layout.categorical, plain.shift, centre)
+        scale = 1 / np.where(layout.categorical | (spread == 0), 1, spread)
+        return cls(plain.categories, shift.astype(np.float32), scale.astype(np.float32))
+
+    @property
+    def size(self) -> int:
+        return int(np.maximum(self.categories, 1).sum())
+
+    def input_shape(self, layout: Layout) -> tuple[int, ...]:
+        """What a user's module is given: a lone Box keeps its shape, and all else is flat."""
+        alone = len(layout.shapes) == 1 and layout.shapes[0] and not self.categories.any()
+        return tuple(layout.shapes[0]) if alone else (self.size,)
+
+    def __call__(self, flat: NDArray[Any]) -> NDArray[np.float32]:
+        """(..., columns) -> (..., inputs)."""
+        values = (flat.astype(np.float32) - self.shift) * self.scale
+        if not self.categories.any():
+            return values
+        widths = np.maximum(self.categories, 1)
+        codes = np.arange(widths.sum()) - np.repeat(widths.cumsum() - widths, widths)
+        spread = np.repeat(values, widths, axis=-1)
+        return np.where(np.repeat(self.categories > 0, widths), spread == codes, spread).astype(np.float32)
