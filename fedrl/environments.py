@@ -53,6 +53,10 @@ def env_spec(job: Job) -> EnvSpec:
     module, _, name = job.env.id.rpartition(":")
     if module:
         import_user_module(job, module)
+    return registered_spec(name)
+
+
+def registered_spec(name: str) -> EnvSpec:
     if name not in gym.registry:
         nearest = get_close_matches(name, gym.registry, n=1)
         hint = f"Did you mean {nearest[0]!r}?" if nearest else "Name an env of your own as module:Id."

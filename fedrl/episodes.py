@@ -90,11 +90,11 @@ class Stepper:
         return mask
 
 
-def play(stepper: Stepper, choose: Chooser, episodes: range) -> tuple[list[float], list[bool]]:
-    """The return of each of these episodes, and its success where the env reports `is_success`."""
+def play(stepper: Stepper, choose: Chooser, episodes: range) -> tuple[list[float], list[int], list[bool]]:
+    """The return and length of each of these episodes, and its success where the env has `is_success`."""
     spec = stepper.env.spec
     limit = (spec and spec.max_episode_steps) or ENDLESS_EPISODE
-    returns, successes = [], []
+    returns, lengths, successes = [], [], []
     for episode in episodes:
         stepper.reset(episode)
         for _ in range(limit):
@@ -102,11 +102,13 @@ def play(stepper: Stepper, choose: Chooser, episodes: range) -> tuple[list[float
             if terminated or truncated:
                 break
         returns.append(stepper.total)
+        lengths.append(len(stepper.taken))
         successes.append(stepper.info.get("is_success"))
-    return returns, [bool(success) for success in successes if successes.count(None) < len(successes)]
+    reported = successes.count(None) < len(successes)
+    return returns, lengths, [bool(success) for success in successes if reported]
 
 
 def score(stepper: Stepper, choose: Chooser, episodes: range) -> dict[str, float]:
-    returns, successes = play(stepper, choose, episodes)
+    returns, _, successes = play(stepper, choose, episodes)
     scores = {"eval_return": float(np.mean(returns))}
     return {**scores, "success_rate": float(np.mean(successes))} if successes else scores

@@ -30,6 +30,7 @@ class Agent:
         self.learner = Learner(settings, self.model, seed, Goals(env) if settings.her else None)
         self.steps = self.episodes = 0
         self.recent: deque[float] = deque(maxlen=RECENT_EPISODES)
+        self.recent_lengths: deque[int] = deque(maxlen=RECENT_EPISODES)
         self.train_return = train_return
         """Stop when the mean return of the recent episodes reaches this."""
         self.finished: str | None = None
@@ -38,11 +39,19 @@ class Agent:
         self._rows: list[dict[str, Any]] = []
         self._new_returns: list[float] = []
         self._loss, self._losses = 0.0, 0
+        self._adopted = False
         self._begin_own()
 
     def configure(self, settings: DQNSettings) -> None:
         self.settings = settings.resolved()
         self.learner.configure(self.settings)
+
+    def adopt(self, features: Features) -> None:
+        """Go on from weights that were written into the network, and that expect these features."""
+        self.model.set_features(features)
+        self._adopted = True
+        if self.learner.target:
+            self.learner.target.follow(self.model.network, 1.0)
 
     def collect(self, until: int) -> None:
         stepper, model = self.stepper, self.model
@@ -53,7 +62,7 @@ class Agent:
                 action, reward, terminated, stepper.observation, stepper.mask if stepper.masked else None
             )
             if terminated or truncated:
-                self.end_episode(stepper.total)
+                self.end_episode(stepper.total, len(stepper.taken))
                 stepper.reset(stepper.episode + 1)
                 self._begin_own()
 
@@ -77,7 +86,7 @@ class Agent:
         learner.remember(action, reward, terminated, observation, mask)
         self.steps = steps = self.steps + 1
         if steps % settings.train_every == 0 and steps >= (settings.learning_starts or 0):
-            if not learner.updates and settings.scale_inputs:
+            if not learner.updates and settings.scale_inputs and not self._adopted:
                 seen = learner.replay.observations[: learner.replay.size]
                 self.model.set_features(Features.scaled(self.model.layout, seen))
             progress = min(steps / (settings.lr_steps or 1), 1.0)
@@ -87,8 +96,9 @@ class Agent:
         if steps % STEPS_A_ROW == 0:
             self.close_row()
 
-    def end_episode(self, total: float) -> None:
+    def end_episode(self, total: float, length: int) -> None:
         self.episodes += 1
+        self.recent_lengths.append(length)
         self.recent.append(total)
         self._new_returns.append(total)
         self._check_finished()
@@ -120,18 +130,23 @@ class Agent:
             "learner": self.learner.get_state(),
             "features": vars(self.model.features),
             "episode": self.stepper.get_state(),
-            "counts": [self.steps, self.episodes, self._loss, self._losses],
+            "counts": [self.steps, self.episodes, self._loss, self._losses, self._adopted],
             "recent": list(self.recent),
+            "recent_lengths": list(self.recent_lengths),
             "new_returns": list(self._new_returns),
         }
 
     def set_state(self, state: dict[str, Any]) -> None:
         self.learner.set_state(state["learner"])
         self.model.set_features(Features(**state["features"]))
-        self.steps, self.episodes, self._loss, self._losses = state["counts"]
+        self.steps, self.episodes, self._loss, self._losses, self._adopted = state["counts"]
         self.recent = deque(state["recent"], RECENT_EPISODES)
+        self.recent_lengths = deque(state["recent_lengths"], RECENT_EPISODES)
         self._new_returns, self._rows = list(state["new_returns"]), []
-        if not self.stepper.set_state(state["episode"]):
+        followed, replay = self.stepper.set_state(state["episode"]), self.learner.replay
+        own = self.stepper.observation.astype(replay.observations.dtype)
+        # After steps made elsewhere, the newest observation is not from this env.
+        if not (followed and np.array_equal(replay.observations[replay.newest], own)):
             self._begin_own()
         self._check_finished()
 

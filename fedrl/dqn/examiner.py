@@ -7,7 +7,7 @@ import numpy as np
 
 from fedrl.dqn.behaviour import greedy
 from fedrl.environments import Env, checksum, make_env, optional_model
-from fedrl.episodes import Stepper, score
+from fedrl.episodes import Chooser, Stepper, score
 from fedrl.job.schema import Job
 from fedrl.networks.features import Features
 from fedrl.networks.model import Model
@@ -19,10 +19,12 @@ from fedrl.tabular.yardstick import Yardstick
 _STATES_AT_ONCE = 4096
 
 
+def greedy_chooser(model: Model) -> Chooser:
+    return lambda observation, mask: first_best(model.predict_one(observation), 0, mask)
+
+
 def greedy_scores(model: Model, stepper: Stepper, episodes: range) -> Metrics:
-    return score(
-        stepper, lambda observation, mask: first_best(model.predict_one(observation), 0, mask), episodes
-    )
+    return score(stepper, greedy_chooser(model), episodes)
 
 
 class Examiner:

@@ -1,0 +1,52 @@
+"""The agent's file in an RLlib checkpoint, on any file system that pyarrow knows."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from pyarrow import fs
+
+from fedrl.errors import InputError
+from fedrl.job.dqn import DQNSettings
+from fedrl.runs import archive
+
+_FILE, _KIND = "agent.safetensors", "DQN agent"
+_STRUCTURE = {"hidden", "activation", "module", "dueling", "buffer_size", "prioritized", "her"}
+
+
+def located(path: str | Path, filesystem: Any) -> tuple[Any, str]:
+    """The file system of a path or a URI, and the path within it."""
+    if filesystem is not None:
+        return filesystem, str(path)
+    if "://" in str(path):
+        return fs.FileSystem.from_uri(str(path))  # type: ignore[no-any-return]
+    return fs.LocalFileSystem(), str(Path(path).expanduser().absolute())
+
+
+def write(filesystem: Any, directory: str, state: dict[str, Any]) -> None:
+    if isinstance(filesystem, fs.LocalFileSystem):
+        return archive.save(Path(directory, _FILE), _KIND, state)
+    with TemporaryDirectory() as local:
+        archive.save(Path(local, _FILE), _KIND, state)
+        fs.copy_files(f"{local}/{_FILE}", f"{directory}/{_FILE}", destination_filesystem=filesystem)
+
+
+def read(filesystem: Any, directory: str) -> Any:
+    if filesystem.get_file_info(f"{directory}/{_FILE}").type != fs.FileType.File:
+        raise InputError(f"{directory} is no checkpoint of FastDQN: it has no {_FILE}.")
+    if isinstance(filesystem, fs.LocalFileSystem):
+        return archive.load(Path(directory, _FILE), _KIND)
+    with TemporaryDirectory() as local:
+        fs.copy_files(f"{directory}/{_FILE}", f"{local}/{_FILE}", source_filesystem=filesystem)
+        return archive.load(Path(local, _FILE), _KIND)
+
+
+def structure(settings: DQNSettings) -> dict[str, Any]:
+    """The settings that decide what the state holds."""
+    return {**settings.model_dump(include=_STRUCTURE), "target_every > 0": settings.target_every > 0}
+
+
+def check_structure(saved: dict[str, Any], settings: DQNSettings) -> None:
+    for key, value in structure(settings).items():
+        if saved[key] != value:
+            raise InputError(f"This checkpoint does not fit: {key} is {saved[key]} there, and {value} here.")

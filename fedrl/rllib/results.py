@@ -1,0 +1,36 @@
+"""The agent's counts and scores, under RLlib's result keys."""
+
+import math
+from collections.abc import Collection
+from statistics import fmean
+from typing import Any
+
+from ray.rllib.core import DEFAULT_MODULE_ID
+
+from fedrl.dqn.agent import Agent
+
+
+def episode_results(returns: Collection[float], lengths: Collection[int]) -> dict[str, Any]:
+    """NaN before the first episode ends, since Tune wants its metric in every result."""
+    return {
+        f"episode_{name}_{statistic}": summarise(values) if values else math.nan
+        for name, values in (("return", returns), ("len", lengths))
+        for statistic, summarise in (("mean", fmean), ("min", min), ("max", max))
+    }
+
+
+def training_results(agent: Agent, steps_before: int, episodes_before: int, loss: float) -> dict[str, Any]:
+    updates = agent.learner.updates
+    return {
+        "env_runners": {
+            **episode_results(agent.recent, agent.recent_lengths),
+            "num_episodes": agent.episodes - episodes_before,
+            "num_episodes_lifetime": agent.episodes,
+            "num_env_steps_sampled": agent.steps - steps_before,
+            "num_env_steps_sampled_lifetime": agent.steps,
+            "epsilon": agent.epsilon(),
+        },
+        "learners": {DEFAULT_MODULE_ID: {"total_loss": loss, "num_updates_lifetime": updates}},
+        "num_env_steps_sampled_lifetime": agent.steps,
+        "done": agent.finished is not None,
+    }

@@ -1,0 +1,112 @@
+"""The remote env runner, and the fragments that it sends to the agent."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from ray.rllib.core import DEFAULT_MODULE_ID
+from ray.rllib.env.env_context import EnvContext
+from ray.rllib.env.env_runner import EnvRunner
+
+from fedrl.dqn.agent import Agent
+from fedrl.dqn.behaviour import explore, q_model
+from fedrl.episodes import ENDLESS_EPISODE, Stepper
+from fedrl.networks.features import Features
+from fedrl.rllib.config import FastDQNConfig
+from fedrl.rllib.envs import Creator
+from fedrl.tabular.sampling import random_bits
+
+
+class Behaviour(NamedTuple):
+    """How to act during one fragment."""
+
+    network: dict[str, Any]
+    features: Features
+    epsilon: float
+
+    @classmethod
+    def of(cls, agent: Agent) -> "Behaviour":
+        return cls(agent.model.network.get_state(), agent.model.features, agent.epsilon())
+
+
+class Stretch(NamedTuple):
+    """Consecutive steps of one episode. There is one more observation, and mask, than there are steps."""
+
+    observations: NDArray[Any]
+    masks: NDArray[np.bool_] | None
+    actions: list[int]
+    rewards: list[float]
+    terminated: bool
+    episode: tuple[float, int] | None
+    """The return and the length of the whole episode, if it ends here."""
+
+
+def feed(agent: Agent, fragment: list[Stretch]) -> Iterator[bool]:
+    """Give the agent one step each time that this is advanced."""
+    for observations, masks, actions, rewards, terminated, episode in fragment:
+        agent.begin(observations[0], None if masks is None else masks[0])
+        for step, (action, reward) in enumerate(zip(actions, rewards, strict=True), 1):
+            last, mask = step == len(actions), None if masks is None else masks[step]
+            agent.observe(action, reward, terminated and last, observations[step], mask)
+            if last and episode:
+                agent.end_episode(*episode)
+            yield True
+
+
+class FastDQNEnvRunner(EnvRunner):
+    """Acts with its own copy of the network, on the CPU. `stream` gives it random numbers of its own."""
+
+    def __init__(
+        self, *, config: FastDQNConfig, env_creator: Creator, worker_index: int, seed: int, stream: int
+    ) -> None:
+        super().__init__(config=config, worker_index=worker_index)
+        self._settings = config.settings().model_copy(update={"device": "cpu"})
+        context = EnvContext(config.env_config, worker_index, remote=True, num_workers=config.num_env_runners)
+        self._stepper = Stepper(env_creator(context), seed, "runner", stream)
+        self.env: Any = self._stepper.env
+        self._model = q_model(self._settings, self._stepper, seed)
+        self._key = np.uint64(random_bits(np.uint64(random_bits(seed, 2)), stream))
+        self._length = int(config.rollout_fragment_length)
+        # Hindsight takes its goals from whole episodes.
+        self._whole = config.batch_mode == "complete_episodes" or self._settings.her is not None
+
+    def sample(self, *, behaviour: Behaviour | None = None, **kwargs: Any) -> list[Stretch]:
+        """A fragment. With no `behaviour`, it comes from the latest network, acting greedily."""
+        if behaviour:
+            self._model.network.set_state(behaviour.network)
+            self._model.set_features(behaviour.features)
+        fragment, end = [], self.num_env_steps_sampled_lifetime + self._length
+        while (left := end - self.num_env_steps_sampled_lifetime) > 0:
+            limit = max(left, ENDLESS_EPISODE) if self._whole else left
+            fragment.append(self._stretch(limit, behaviour.epsilon if behaviour else 0.0))
+        return fragment
+
+    def assert_healthy(self) -> None:
+        assert self.env is not None
+
+    def get_spaces(self) -> dict[str, tuple[Any, Any]]:
+        return {DEFAULT_MODULE_ID: (self.env.observation_space, self.env.action_space)}
+
+    def stop(self) -> None:
+        self.env.close()
+
+    def _stretch(self, limit: int, epsilon: float) -> Stretch:
+        stepper = self._stepper
+        observations, masks, actions, rewards = [stepper.observation.copy()], [stepper.mask], [], []
+        terminated = truncated = False
+        for _ in range(limit):
+            action = explore(self._model, stepper, epsilon, self._key, self.num_env_steps_sampled_lifetime)
+            reward, terminated, truncated = stepper.step(action)
+            self.num_env_steps_sampled_lifetime += 1
+            observations.append(stepper.observation.copy())
+            masks.append(stepper.mask)
+            actions.append(action)
+            rewards.append(reward)
+            if terminated or truncated:
+                break
+        episode = (stepper.total, len(stepper.taken)) if terminated or truncated else None
+        stacked = np.array(observations, stepper.layout.dtype), np.array(masks) if stepper.masked else None
+        if episode:
+            stepper.reset(stepper.episode + 1)
+        return Stretch(*stacked, actions, rewards, terminated, episode)
