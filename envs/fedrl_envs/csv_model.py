@@ -1,5 +1,6 @@
 """Reads a model from a CSV file with one transition a row."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,8 +10,9 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from fedrl_envs.build import from_rows
+from fedrl_envs.csv_column import Column
 from fedrl_envs.csv_numbers import read_numbers
-from fedrl_envs.csv_table import Column, read_columns
+from fedrl_envs.csv_table import read_columns
 from fedrl_envs.labels import likenesses, ordered, spelled
 from fedrl_envs.mdp import MDP
 from fedrl_envs.validation import check_pairs, sums_to_one
@@ -18,11 +20,16 @@ from fedrl_envs.validation import check_pairs, sums_to_one
 _Indices = NDArray[np.intp]
 _Floats = NDArray[np.float64]
 
+_SPREADSHEET_ERROR = re.compile(r"#[¡¿]?[^\W\d][\w/ ]*[!?]|#N/?[ABDV]|#GETTING_DATA|#{3,}|Err:\d{3}")
+"""Such as #REF! and #N/A, in the common languages, and the #### of a narrow column."""
+_MISSING = frozenset({"na", "<na>", "n/a", "nan", "null"})
+
 
 def read_csv(path: Path) -> tuple[MDP, csr_array]:
     """The model, and the (S * A, S) rewards of its transitions. The order of the rows changes no bit."""
     (source, choice, target, *numeric), delimiter = read_columns(path)
     probability, reward = read_numbers(numeric[0], numeric[1], delimiter)
+    _check_present(source, choice, target)
     states, (state, successor) = _indexed(source, target)
     actions, (action,) = _indexed(choice)
     check_pairs(len(states), len(actions))
@@ -40,6 +47,17 @@ def read_csv(path: Path) -> tuple[MDP, csr_array]:
     expected = np.bincount(pair, probability * reward, mask.size).astype(np.float64).reshape(shape)
     transitions, paid = _merged(pair, successor, probability, reward, (mask.size, len(states)))
     return replace(from_rows(transitions, expected, mask), state_labels=states, action_labels=actions), paid
+
+
+def _check_present(source: Column, choice: Column, target: Column) -> None:
+    """Refuse what programs write in place of a label. NA is a state only if it has rows of its own."""
+    for column in (source, choice, target):
+        for code, text in enumerate(column.texts):
+            if _SPREADSHEET_ERROR.fullmatch(text):
+                raise column.fault(code, "is a spreadsheet's error; mend the cell")
+    for code, text in enumerate(target.texts):
+        if text.casefold() in _MISSING and text not in source.texts:
+            raise target.fault(code, "marks a missing value; for a terminal state, use a name such as 'end'")
 
 
 def _indexed(*columns: Column) -> tuple[tuple[str, ...], list[_Indices]]:

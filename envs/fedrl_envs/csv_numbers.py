@@ -8,7 +8,7 @@ from decimal import Decimal
 import numpy as np
 from numpy.typing import NDArray
 
-from fedrl_envs.csv_table import Column
+from fedrl_envs.csv_column import Column
 
 _EXPONENT = r"(?:[eE][+-]?\d{1,3})?"
 _PLAIN = re.compile(rf"[+-]?(?![1-9]\d{{0,2}}[.,]\d{{3}}$)(?:\d+(?:[.,]\d*)?|[.,]\d+){_EXPONENT}")
@@ -19,7 +19,8 @@ _FORMATTED = {
     )
     for mark, group in (".,", ",.")
 }
-_CURRENCY = re.compile(r"\s*[$€£¥]\s*")
+_CURRENCY = re.compile(r"^([-+(]?)\s*[$€£¥]\s*|\s*[$€£¥]\s*(?=\)?$)")
+"""A currency sign before or after a number, and any sign or bracket in front of it."""
 _FRACTION = re.compile(r"([+-]?\d+) */ *([1-9]\d*)")
 
 
@@ -28,18 +29,18 @@ def read_numbers(
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """Each row's probability and reward. Other numbers in the file settle what 1,234 or 1.234 means."""
     chances, unsure = _values(probability)
-    for code, readings in unsure.items():
-        chances[code] = min(readings.values())  # No probability has thousands.
+    for code, by_mark in unsure.items():
+        chances[code] = min(by_mark.values())  # No probability has thousands.
     if (wrong := (chances < 0) | (chances > 1.0005)).any():
         raise probability.fault(int(wrong.argmax()), "is not from 0 to 1, or from 0% to 100%")
 
     rewards, unsure = _values(reward)
     mark = _decimal_mark(probability.texts + reward.texts) if unsure else None
-    for code, readings in unsure.items():
+    for code, by_mark in unsure.items():
         if mark is None and (delimiter == ";" or "," in reward.texts[code]):
-            small, large = sorted(readings.values())
+            small, large = sorted(by_mark.values(), key=abs)
             raise reward.fault(code, f"could mean {small:g} or {large:g}; write {small:.6f} or {large:g}")
-        rewards[code] = readings[mark or "."]
+        rewards[code] = by_mark[mark or "."]
     return chances[probability.codes], rewards[reward.codes]
 
 
@@ -48,8 +49,8 @@ def _values(column: Column) -> tuple[NDArray[np.float64], dict[int, dict[str, fl
     values = np.array([float(t.replace(",", ".")) if _PLAIN.fullmatch(t) else math.nan for t in column.texts])
     unsure = {}
     for code in np.flatnonzero(~np.isfinite(values)).tolist():
-        readings = _readings(column.texts[code])
-        distinct = set(readings.values())
+        by_mark = readings(column.texts[code])
+        distinct = set(by_mark.values())
         if not distinct or not all(map(math.isfinite, distinct)):
             forbids = column.texts[code].casefold().startswith("-inf")
             hint = "; to make an action invalid, leave out its rows" if forbids else ""
@@ -57,13 +58,15 @@ def _values(column: Column) -> tuple[NDArray[np.float64], dict[int, dict[str, fl
         if len(distinct) == 1:
             values[code] = distinct.pop()
         else:
-            unsure[code] = readings
+            unsure[code] = by_mark
     return values, unsure
 
 
-def _readings(text: str) -> dict[str, float]:
+def readings(text: str) -> dict[str, float]:
     """What `text` is worth under each decimal mark that it can be read with."""
-    text = _CURRENCY.sub("", text.replace("\u2212", "-"), count=1)
+    text, is_money = _CURRENCY.subn(r"\1", text.replace("\u2212", "-"), count=1)
+    if is_money and text in ("-", "\u2013"):  # The accounting format shows 0 as a dash.
+        text = "0"
     if text.startswith("(") and text.endswith(")"):
         text = "-" + text[1:-1]
     if fraction := _FRACTION.fullmatch(text):
@@ -84,5 +87,5 @@ def _decimal_mark(texts: Iterable[str]) -> str | None:
         if _PLAIN.fullmatch(text):
             possible -= {"," if "." in text else "." if "," in text else ""}
         else:
-            possible.intersection_update(_readings(text))
+            possible.intersection_update(readings(text))
     return possible.pop() if len(possible) == 1 else None

@@ -4,12 +4,14 @@ import csv
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from io import TextIOWrapper
 from itertools import chain, count, islice
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
+
+from fedrl_envs.csv_column import Column
+from fedrl_envs.csv_numbers import readings
 
 MAX_BYTES = 200_000_000
 
@@ -31,45 +33,41 @@ _Record = tuple[int, list[str]]
 """A row's number, as a spreadsheet shows it, and its cells."""
 
 
-@dataclass(frozen=True, eq=False)
-class Column:
-    """The cell in row `rows[i]` holds `texts[codes[i]]`. Each text is listed, and so parsed, only once."""
-
-    name: str
-    texts: list[str]
-    codes: NDArray[np.intp]
-    rows: NDArray[np.intp]
-
-    def fault(self, code: int, cause: str) -> ValueError:
-        """The error to raise for a text, at the first row that has it."""
-        row = self.rows[np.argmax(self.codes == code)]
-        return ValueError(f"row {row}: {self.name} {self.texts[code]!r} {cause}")
-
-
 def read_columns(path: Path) -> tuple[list[Column], str]:
     """The state, action, next state, probability and reward columns, and the file's delimiter."""
     if (size := path.stat().st_size) > MAX_BYTES:
         raise ValueError(f"the file has {size:,} bytes, and the limit is {MAX_BYTES:,}")
-    try:
-        with path.open(encoding="utf-8-sig", newline="") as file:
-            top = list(islice(file, _HEADER_WITHIN))
-            above, delimiter = _find_header(top)
-            records = _records(chain(top[above:], file), delimiter, above)
-            places, width = _places(*next(records))
-            first = list(islice(records, _HEADER_WITHIN))
-            if not first:
-                raise ValueError("there are no transitions below the header")
-            if _has_row_names(top[above], delimiter, width, first):
-                places, width = [place + 1 for place in places], width + 1
-            return _columns(chain(first, records), places, width), delimiter
-    except UnicodeDecodeError:
-        raise ValueError('the file is not UTF-8 text; save it as "CSV UTF-8"') from None
+    with path.open("rb") as raw, TextIOWrapper(raw, "utf-8-sig", newline="") as file:
+        try:
+            return _read(file)
+        except UnicodeDecodeError as error:
+            # The decoder saw only the chunk that ends where the file now stands.
+            position = raw.tell() - len(error.object) + error.start
+            line = len(path.read_bytes()[: position + 1].splitlines())
+            raise ValueError(f'line {line} is not UTF-8 text; save the file as "CSV UTF-8"') from None
+
+
+def _read(lines: Iterator[str]) -> tuple[list[Column], str]:
+    top = list(islice(lines, _HEADER_WITHIN))
+    above, delimiter = _find_header(top)
+    records = _records(chain(top[above:], lines), delimiter, above)
+    places, width = _places(*next(records))
+    first = list(islice(records, _HEADER_WITHIN))
+    if not first:
+        raise ValueError("there are no transitions below the header")
+    if _has_row_names([cells for _, cells in first], places, width, quoted=top[above].startswith('"')):
+        places, width = [place + 1 for place in places], width + 1
+    return _columns(chain(first, records), places, width), delimiter
+
+
+def _letters(heading: str) -> str:
+    """What counts in a heading. Case, punctuation, "id" and a unit in brackets do not."""
+    letters = re.sub(r"\(.*\)|\[.*\]|[^\w']|_", "", heading.casefold().replace("\u2019", "'"))
+    return letters.removeprefix("id").removesuffix("id")
 
 
 def _meaning(heading: str) -> str | None:
-    """The column that a heading names. Case, punctuation, "id" and a unit in brackets do not count."""
-    letters = re.sub(r"\(.*\)|\[.*\]|[^\w']|_", "", heading.casefold().replace("\u2019", "'"))
-    return _MEANING.get(letters.removeprefix("id").removesuffix("id"))
+    return _MEANING.get(_letters(heading))
 
 
 def _find_header(lines: list[str]) -> tuple[int, str]:
@@ -107,20 +105,37 @@ def _places(row: int, header: list[str]) -> tuple[list[int], int]:
             f"row {row}: the column {header[meanings.index('done')]!r} is not supported; "
             "remove it, and end an episode by leading to a state that has no rows"
         )
+    places = []
     for name in _NEEDED:
-        headings = [heading for heading, meaning in zip(header, meanings, strict=True) if meaning == name]
-        if not headings:
+        named = [place for place, meaning in enumerate(meanings) if meaning == name]
+        if not named:
             raise ValueError(f"row {row}: there is no {name} column among {header}")
-        if len(headings) > 1:
-            raise ValueError(f"row {row}: both {headings[0]!r} and {headings[1]!r} name the {name} column")
-    return [meanings.index(name) for name in _NEEDED], len(header)
+        place, *rivals = [place for place in named if _letters(header[place]) == _letters(name)] or named
+        if rivals:
+            raise ValueError(
+                f"row {row}: both {header[place]!r} and {header[rivals[0]]!r} name the {name} column"
+            )
+        places.append(place)
+    return places, len(header)
 
 
-def _has_row_names(header_line: str, delimiter: str, width: int, records: list[_Record]) -> bool:
-    """Whether R's write.table has put a name before each row, with no heading above it."""
-    if delimiter == "," and not header_line.startswith('"'):
-        return False  # The extra cell is more likely the half of a number with a decimal comma.
-    return all(len(cells) == width + 1 and cells[-1].strip() for _, cells in records)
+def _has_row_names(rows: list[list[str]], places: list[int], width: int, quoted: bool) -> bool:
+    """Whether R's write.table has put a name before each row, with no heading above it.
+
+    A spare cell may as well be the last one. So the first cells must look like R's names, and the rows must
+    make no sense with them under the first heading.
+    """
+    if not all(len(cells) == width + 1 and cells[-1].strip() for cells in rows):
+        return False
+    names = {cells[0] for cells in rows}
+    if len(names) < len(rows) or not (quoted or all(map(str.isdigit, names))):
+        return False
+    *_, probability, reward = places
+    return not all(
+        any(0 <= chance <= 1 for chance in readings(cells[probability].strip()).values())
+        and readings(cells[reward].strip())
+        for cells in rows
+    )
 
 
 def _columns(records: Iterator[_Record], places: list[int], width: int) -> list[Column]:
@@ -146,6 +161,7 @@ def _fitted(row: int, cells: list[str], width: int) -> list[str]:
     if "".join(cells[width:]).strip():
         raise ValueError(
             f"row {row}: there are {len(cells)} cells under {width} headings; "
-            "put quotes around a number or label that holds the delimiter"
+            "give every column a heading (in R, write with row.names = FALSE), "
+            "and put quotes around a number or label that holds the delimiter"
         )
     return cells + [""] * (width - len(cells))

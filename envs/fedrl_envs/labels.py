@@ -16,6 +16,9 @@ _NUMERAL = re.compile(r"[+-]?[0-9]{1,30}([.,][0-9]{1,30})?([eE][+-]?[0-9]{1,2})?
 _THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}([., ][0-9]{3})+")
 _FLOAT_SPELLING = re.compile(r"-?(0|[1-9][0-9]*)([.,](?!000$)0+|([.,][0-9]+)?[eE][+-][0-9]+)")
 """How programs print an id that they hold as a float. 1.000 is left out: it may be a thousand."""
+_LONG_DECIMAL = re.compile(r"[0-9]+\.[0-9]{12,}")
+_SPACING = re.compile(r"(?<![0-9 ]) +| +(?![0-9 ])|(?<=\w)[-.](?=[^\W\d])")
+"""What only sets words apart. Between digits a space tells 1 11 from 11 1, and a hyphen may be a minus."""
 
 
 def spelled(texts: Sequence[str]) -> list[str]:
@@ -43,10 +46,10 @@ def ordered(labels: Iterable[str]) -> tuple[str, ...]:
 
 
 def likenesses(label: str) -> list[object]:
-    """Keys that two spellings of one label would share: Low and low, 01 and 1, 1,000 and 1000."""
+    """Keys that two spellings of one label share: Low and low, a_b and a b, 01 and 1, 1,000 and 1000."""
     visible = label if label.isprintable() else "".join(filter(str.isprintable, label))
     value = _value(visible)
-    keys: list[object] = [visible.casefold() if value is None else value]
+    keys: list[object] = [_bare(visible) if value is None else _rounded(value)]
     if _THOUSANDS.fullmatch(visible):
         keys.append(Decimal(re.sub("[^-0-9]", "", visible)))
     return keys
@@ -73,6 +76,19 @@ def start_among(labels: Sequence[str], initial: object) -> NDArray[np.float64]:
     distribution = np.zeros(len(labels))
     distribution[list(start)] = list(start.values())
     return start_distribution(distribution, len(labels))
+
+
+def _bare(text: str) -> str:
+    """The text without its case, its spacing, and the floating-point error of any numbers in it."""
+    text = _LONG_DECIMAL.sub(lambda digits: str(float(_rounded(Decimal(digits[0])))), text)
+    return _SPACING.sub("", text.casefold().replace("_", " ")) or text
+
+
+def _rounded(value: Decimal) -> Decimal:
+    """The value without floating-point error: 0.1 + 0.2 is 0.3, and 0.1 + 0.2 - 0.3 is 0. Ids stay exact."""
+    if value == int(value):
+        return value
+    return Decimal(f"{value:.12g}") if abs(value) > 1e-14 else Decimal(0)
 
 
 def _value(label: str) -> Decimal | None:

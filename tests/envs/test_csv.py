@@ -66,6 +66,8 @@ ORDINARY = {
     "write.table": "\n".join(
         quoted(f"{i},{line}" if i else line).replace(",", " ") for i, line in enumerate(LINES)
     ),
+    "write.table with no quotes": "\n".join(f"{i},{line}" if i else line for i, line in enumerate(LINES)),
+    "notes under a synonym": HEADER.replace("\n", ",source,Target\n") + BODY.replace("\n", ",manual,9\n"),
     "empty rows and columns": CLEAN.replace("\n", ",,\n,,,,,,\n\n"),
     "trailing delimiter": HEADER.replace(",", ";") + BODY.replace(",", ";").replace("\n", ";\n"),
     "spaces": CLEAN.replace(",", " ,\xa0 "),
@@ -82,6 +84,28 @@ ORDINARY = {
 @pytest.mark.parametrize("name", ORDINARY)
 def test_an_ordinary_file_is_the_clean_one(load, name):
     assert contents(load(ORDINARY[name])) == contents(load(CLEAN))
+
+
+def test_row_names_before_numeric_ids(load):
+    header = quoted(LINES[0]) + "\n"
+    assert contents(load(header + '"1",1,1,2,1,5\n"2",2,1,1,1,7')) == contents(
+        load(header + "1,1,2,1,5\n2,1,1,1,7")
+    )
+
+
+@pytest.mark.parametrize("labels", ["s-1|s1", "A+|A-", "1 11|11 1", "1_11|11_1", "0.3|0.3000001", "#1|None"])
+def test_labels_that_differ_may_be_terminal(load, labels):
+    rows = "".join(f"start,go,{label},0.5,0\n" for label in labels.split("|"))
+    assert load(HEADER + rows).states == 3
+
+
+@pytest.mark.parametrize(("written", "values"), [("-1.234", [-1.234, -1234]), ("(12,500)", [-12.5, -12500])])
+def test_the_advice_on_an_ambiguous_number_can_be_followed(load, written, values):
+    start = HEADER.replace(",", ";") + "a;go;a;1;"
+    with pytest.raises(ValueError, match="could mean") as refusal:
+        load(start + written)
+    advice = str(refusal.value).partition("; write ")[2].split(" or ")
+    assert [load(start + text).rewards.item() for text in advice] == values
 
 
 def test_the_order_of_rows_changes_no_bit(load):
@@ -138,6 +162,7 @@ def test_labels(load, written, labels):
         (";", ["1.234", "0,5"], [1234, 0.5]),
         (";", ["1.234", "0.125"], [1.234, 0.125]),
         (";", ["1.234,5", "1\u202f234,5", "-2,50 €", "1,5E-02"], [1234.5, 1234.5, -2.5, 0.015]),
+        (",", [" $-   ", "- €", " $(1,200.00)", "-$5", "$-5", "(5 €)"], [0, 0, -1200, -5, -5, -5]),
         (",", ["$1,234.50", "($3.00)", "\u22122", "1,000,000", ".5"], [1234.5, -3, -2, 1e6, 0.5]),
     ],
 )
@@ -153,7 +178,30 @@ def test_numbers(load, delimiter, written, rewards):
         (HEADER, "there are no transitions"),
         (BODY, "there is no header"),
         (CLEAN.replace("reward", "cost"), "row 1: there is no reward column among .*'cost'"),
-        (CLEAN.replace("reward", "reward,from"), "row 1: both 'state' and 'from' name the state column"),
+        (CLEAN.replace("reward", "reward,State"), "row 1: both 'state' and 'State' name the state column"),
+        ("from,source,a,to,p,r\n", "row 1: both 'from' and 'source' name the state column"),
+        (HEADER.replace(",", ";") + "1;1;2;1;1;7\n2;2;1;1;1;8", "row 2: there are 6 cells under 5 headings"),
+        (quoted(LINES[0]) + "\n1,1,2,1,1,5\n2,2,1,1,1,25", "row 2: there are 6 cells under 5 headings"),
+        (HEADER + "a,go,a,100,1,7", "row 2: there are 6 cells under 5 headings"),
+        (CLEAN.replace("scrap", "#N/A"), "row 5: next_state '#N/A' is a spreadsheet's error"),
+        (CLEAN.replace("worn,fix", "#REF!,fix"), "row 6: state '#REF!' is a spreadsheet's error"),
+        (CLEAN.replace("fix", "#¡DIV/0!"), "row 6: action '#¡DIV/0!' is a spreadsheet's error"),
+        (CLEAN.replace("scrap", "NA"), "row 5: next_state 'NA' marks a missing value"),
+        (CLEAN.replace("scrap", "nan"), "row 5: next_state 'nan' marks a missing value"),
+        (CLEAN.replace("8.5", "1$5"), "row 3: reward '1.5' is not a finite number"),
+        (CLEAN.replace("8.5", "-"), "row 3: reward '-' is not a finite number"),
+        *(
+            (HEADER + f'"{one}",go,"{two}",1,0', "row 2: state .* looks like")
+            for one, two in [
+                ("0.3", 0.1 + 0.2),
+                ("0", 0.1 + 0.2 - 0.3),
+                ("3", "2.9999999999999996"),
+                ("(0.3,1)", (0.1 + 0.2, 1)),
+                ("low_stock", "low stock"),
+                ("low-stock", "LowStock"),
+                ("s_1", "s1"),
+            ]
+        ),
         (CLEAN.replace("reward", "reward,Done"), "row 1: the column 'Done' is not supported"),
         (CLEAN.replace("0.25", "0.05"), "rows 2, 3: state 'new', action 'run': .* sum to 0.8, not 1"),
         (CLEAN + LINES[-1], "rows 6, 7: state 'worn', action 'fix': .* sum to 2, not 1"),
@@ -187,10 +235,12 @@ def test_a_wrong_file_is_refused_with_the_row_and_the_cause(load, text, cause):
         load(text)
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
-def test_another_encoding_is_refused(make, encoding):
-    with pytest.raises(ValueError, match=r"plant\.csv: the file is not UTF-8"):
-        make(CLEAN.replace("worn", "usé"), encoding)
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize(("encoding", "line"), [("cp1252", 2007), ("utf-16", 1)])
+def test_another_encoding_is_refused_by_line(make, encoding, line, ending):
+    text = CLEAN + "new,run,new,0,0\n" * 2000 + "usé,run,new,1,0\n" + BODY
+    with pytest.raises(ValueError, match=rf"plant\.csv: line {line} is not UTF-8"):
+        make(text.replace("\n", ending), encoding)
 
 
 def test_an_oversized_file_is_refused(load, monkeypatch):
