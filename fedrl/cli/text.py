@@ -41,6 +41,7 @@ SCORES = {
     "baseline_gap_closed": Figure("", percent, "of the way from the env's rule of thumb to the optimum"),
     "estimated_value": Figure("estimate", number, "is what the learner takes the optimum to be"),
     "error_bound": Figure("error bound", "{:.2g}".format, "on every state's value"),
+    "terminal_states": Figure("terminal", count, "of the states, with no action and a value of 0"),
     "eval_return": Figure("return", number, "on average, in evaluation episodes"),
     "mean_return": Figure("in training", number, "on average, in the last 100 episodes"),
     "success_rate": Figure("success", percent, "of evaluation episodes"),

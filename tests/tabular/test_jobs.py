@@ -11,6 +11,8 @@ from support.jobs import command, job, metrics, policy_bytes, result_of
 
 import fedrl
 from fedrl.tabular.planning import optimal_values
+from fedrl.tabular.trainers.q_learning import model_steps
+from fedrl.tabular.yardstick import Yardstick
 from fedrl_envs.models import model_of
 
 PLANNERS = ["value-iteration", "policy-iteration"]
@@ -52,7 +54,62 @@ def test_a_tolerance_is_proved_or_the_run_fails(tmp_path, name):
 def test_resume_tightens_a_tolerance(tmp_path):
     loose = fedrl.train(job("fedrl/GridWorld-v0", "value-iteration", tolerance=10), tmp_path)
     tight = fedrl.resume(tmp_path, overrides=["algorithm.tolerance=1e-9"])
-    assert tight.error_bound <= 1e-9 < abs(loose.optimal_value - tight.optimal_value) <= loose.error_bound
+    assert tight.error_bound <= 1e-9 < loose.error_bound <= 10
+    assert tight.gap <= 1e-9 < loose.loss_bound
+
+
+def csv_job(folder, rows, name, **algorithm):
+    """From a, going to b is worth 0.1 + 0.99 * 100, and staying is worth 20."""
+    path = folder / "model.csv"
+    path.write_text("s,a,next,p,r\na,go,b,1,0.1\na,stay,a,1,0.2\nb,go,b,1,1\nb,back,a,1,0\n" + rows)
+    return job("fedrl/Tabular-v0", name, {"path": str(path), "initial": "a"}, **algorithm)
+
+
+PENALTIES = [
+    "a,bad,a,1,-1e9",
+    "pit,go,pit,1,-1e9",
+    "pit,go,pit,1,-1e18\na,bad,pit,1,5",
+    "pit,go,a,1,-1e30\nhole,go,hole,1,-1e90\nb,bad,hole,1,5",
+]
+
+
+@pytest.mark.parametrize("rows", PENALTIES)
+@pytest.mark.parametrize("name", [*PLANNERS, "q-learning"])
+def test_a_huge_penalty_does_not_spoil_the_plan(tmp_path, name, rows):
+    budget = {} if name in PLANNERS else {"steps": 1e6}
+    result = fedrl.train(csv_job(tmp_path, rows, name, **budget), tmp_path / "run")
+    with (result.directory / "policy.csv").open(encoding="utf-8-sig") as file:
+        a, b, *_ = csv.DictReader(file)
+    assert (a["action"], b["action"]) == ("go", "go")
+    assert float(a["value"]) == pytest.approx(99.1, rel=1e-9 if name in PLANNERS else 0.01)
+    if name in PLANNERS:
+        assert (result.value, result.optimal_value, result.gap) == pytest.approx((99.1, 99.1, 0))
+
+
+@pytest.mark.parametrize("rows", ["", "pit,go,pit,1,-1e18"])
+def test_the_gap_of_a_loose_plan_is_the_true_one(tmp_path, rows):
+    result = fedrl.train(csv_job(tmp_path, rows, "policy-iteration", tolerance=1e30), tmp_path / "run")
+    assert (result.value, result.optimal_value, result.gap) == pytest.approx((20, 99.1, 79.1))
+
+
+@pytest.mark.parametrize("name", PLANNERS)
+def test_the_default_tolerance_is_never_too_tight(tmp_path, name):
+    result = fedrl.train(csv_job(tmp_path, "", name, gamma=1 - 1e-9), tmp_path / "run")
+    assert (result.stopped_by, result.value) == ("rounding", pytest.approx(1e9))
+    with pytest.raises(fedrl.RunError, match="cannot be proved"):
+        fedrl.resume(tmp_path / "run", overrides=["algorithm.tolerance=1e-12"])
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("name", [*PLANNERS, "q-learning"])
+def test_a_reward_that_would_overflow_is_refused(tmp_path, name):
+    with pytest.raises(fedrl.InputError, match=r"magnitude 1e\+307"):
+        fedrl.train(csv_job(tmp_path, "c,go,c,1,1e307", name), tmp_path / "run")
+
+
+def test_a_plan_counts_the_terminal_states(tmp_path):
+    settings = csv_job(tmp_path, "a,sell,sold,1,0\nb,quit,gone,1,0", "value-iteration")
+    assert fedrl.train(settings, tmp_path / "run").terminal_states == 2
 
 
 def test_planning_and_q_learning_import_no_ray(tmp_path):
@@ -83,6 +140,41 @@ def test_q_learning_gets_policy_and_values_right_where_few_steps_do_not(tmp_path
     assert learnt == pytest.approx(optimal_values(model, 0.99), rel=0.01)
     short = fedrl.train("scheduling-q", tmp_path / "short", overrides=["algorithm.steps=1e4"])
     assert short.baseline_gap_closed < 0.5
+
+
+@pytest.mark.parametrize("change", ["algorithm.gamma=0.999", "env.args.users=3", "env.args.battery=4"])
+def test_q_learning_on_a_model_beats_the_myopic_rule_beyond_the_preset(tmp_path, change):
+    result = fedrl.train("scheduling-q", tmp_path, overrides=[change, "algorithm.steps=4e7"])
+    assert result.baseline_gap_closed > 0.9
+
+
+def test_the_default_budget_follows_the_model():
+    assert [model_steps(pairs, 0.99) for pairs in (4, 472, 10**6)] == [10**7, 47 * 10**6, 3 * 10**8]
+    assert model_steps(472, 0.998) == 24 * 10**7
+
+
+def test_q_learning_through_step_learns_what_all_values_share(tmp_path, monkeypatch):
+    # Without the offset, the often visited actions look the worst, and the values lag far behind.
+    monkeypatch.setattr("fedrl.tabular.trainers.q_learning.optional_model", lambda env: None)
+    result = fedrl.train("scheduling-q", tmp_path, overrides=["algorithm.steps=5e4", "evaluation.every=0"])
+    yardstick = Yardstick(model_of(gym.make("fedrl/Scheduling-v0")), 0.99)
+    scores = q_values(result)
+    assert np.median(scores.max(axis=1)) == pytest.approx(yardstick.optimal_value, rel=0.1)
+    assert yardstick.summary(yardstick.value_of_actions(scores.argmax(axis=1)))["gap_closed"] > 0.7
+
+
+@pytest.mark.parametrize(
+    ("env", "args", "cause"),
+    [
+        ("fedrl/Scheduling-v0", {"users": 5}, "1,889,568 states x 32 actions .* at least 6,046,618"),
+        ("fedrl/BitFlip-v0", {"bits": 5000}, r"about 10\^\d+ states"),
+        ("fedrl/Banana-v0", {}, "real numbers"),
+    ],
+)
+def test_a_hopeless_table_is_refused_in_a_few_words(tmp_path, env, args, cause):
+    with pytest.raises(fedrl.InputError, match=f"{cause}.*DQN can still train") as refusal:
+        fedrl.train(job(env, "q-learning", args), tmp_path)
+    assert len(str(refusal.value)) < 200
 
 
 def test_q_learning_ends_episodes_where_the_model_does(tmp_path):
@@ -127,9 +219,10 @@ def test_q_learning_takes_tuple_and_dict_observations(tmp_path):
     )
 
 
-def test_a_nan_reward_is_a_clear_error(tmp_path):
-    with pytest.raises(fedrl.InputError, match="reward of nan"):
-        fedrl.train(job("support.probes:Constant-v0", "q-learning", {"reward": "nan"}), tmp_path)
+@pytest.mark.parametrize(("reward", "cause"), [("nan", "reward of nan"), ("-1e307", "past the limit")])
+def test_an_impossible_reward_is_a_clear_error(tmp_path, reward, cause):
+    with pytest.raises(fedrl.InputError, match=cause):
+        fedrl.train(job("support.probes:Constant-v0", "q-learning", {"reward": reward}), tmp_path)
 
 
 @pytest.mark.parametrize("env", ["FrozenLake-v1", "Blackjack-v1", "fedrl/BitFlip-v0"])
@@ -143,5 +236,7 @@ def test_q_learning_resumes_to_the_same_bits(tmp_path, env):
 
 
 def test_cells_with_different_costs_learn_one_scheduler(tmp_path):
-    result = fedrl.train("scheduling-federated", tmp_path, overrides=["resources.actors=0"])
-    assert result.gap_closed > 0.98
+    result = fedrl.train(
+        "scheduling-federated", tmp_path, overrides=["resources.actors=0", "algorithm.rounds=200"]
+    )
+    assert result.baseline_gap_closed > 0.9

@@ -9,3 +9,8 @@ agents:
 algorithm:
   name: fast-fedpg
   gamma: 0.99
+  rounds: 600
+  local_steps: 5
+  # The best actions lead by little, and a cell forgets its state in a few slots: many short rollouts.
+  batch_size: 512
+  horizon: 40

@@ -1,19 +1,24 @@
 """`value-iteration` and `policy-iteration`."""
 
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fedrl.environments import checksum, make_env, required_model
-from fedrl.errors import RunError
+from fedrl.errors import InputError, RunError
 from fedrl.job.schema import Job
 from fedrl.job.tabular import PlanningSettings
 from fedrl.runs.policy import Policy
 from fedrl.runs.spreadsheet import write_solution
 from fedrl.runs.trainer import Metrics, State, Trainer
 from fedrl.tabular.evaluation import action_values
-from fedrl.tabular.planning import PolicyIteration, ToleranceError, ValueIteration
-from fedrl.tabular.yardstick import Yardstick
+from fedrl.tabular.planning import PolicyIteration, Solution, ToleranceError, ValueIteration
+from fedrl.tabular.policies import deterministic
+from fedrl.tabular.scales import smallest_reward, solve_by_scales
+from fedrl.tabular.trainers.limits import check_reward
 
 
 class PlanningTrainer(Trainer):
@@ -25,61 +30,86 @@ class PlanningTrainer(Trainer):
         with make_env(job) as env:
             self.model = required_model(job, env)
             self._spaces = env.observation_space, env.action_space
-        largest_value = (np.abs(self.model.rewards).max() or 1.0) / (1 - settings.gamma)
-        tolerance = settings.tolerance or float(f"{1e-9 * largest_value:.0e}")
-        self.job = job.with_algorithm(tolerance=tolerance)
+        check_reward(np.abs(self.model.rewards).max())
+        self.job, self.gamma = job, settings.gamma
+        self._must_prove, self._at_rounding = settings.tolerance is not None, False
+        tolerance = settings.tolerance or 1e-9 * smallest_reward(self.model)
         method = ValueIteration if settings.name == "value-iteration" else PolicyIteration
-        self.planner = method(self.model, settings.gamma, tolerance)
+        try:
+            self.planner = method(self.model, self.gamma, tolerance)
+        except ValueError as error:
+            raise InputError(str(error)) from error
 
     @property
     def position(self) -> int:
         return self.planner.iterations
 
     def finished(self) -> str | None:
-        return "tolerance" if self.planner.done else None
+        return "tolerance" if self.planner.done else "rounding" if self._at_rounding else None
 
     def advance(self, until: int) -> list[Metrics]:
         rows = []
-        while self.position < until and not self.planner.done:
+        while self.position < until and not self.finished():
             try:
                 self.planner.step()
             except ToleranceError as error:
-                raise RunError(str(error)) from error
+                if self._must_prove:
+                    raise RunError(str(error)) from error
+                self._at_rounding = True
+                break
             rows.append({"iterations": self.position, "error_bound": self.planner.error_bound})
         return rows
 
     def evaluate(self) -> Metrics:
-        yardstick = Yardstick(self.model, self.job.algorithm.gamma)
-        return {"value": yardstick.value_of_actions(self.planner.solution.actions)}
+        return {"value": float(self.model.initial @ self._policy_values())}
 
     def summary(self) -> Metrics:
-        solution, value = self.planner.solution, self.evaluate()["value"]
-        optimum = float(self.model.initial @ solution.values)
+        solution, values, start = self._solution(), self._policy_values(), self.model.initial
         return {
-            "value": value,
-            "optimal_value": optimum,
-            "gap": max(optimum - value, 0.0),
+            "value": float(start @ values),
+            "optimal_value": float(start @ self._optimum.values),
+            # State by state, so that a huge value in one cannot round away the loss in another.
+            "gap": float(start @ np.maximum(self._optimum.values - values, 0.0)),
+            "terminal_states": int(np.count_nonzero(~self.model.mask.any(axis=1))),
             "error_bound": solution.error_bound,
             "loss_bound": solution.loss_bound,
         }
 
     def policy(self) -> Policy:
         """Its scores are the action values, with the planner's own choice first among near equals."""
-        solution = self.planner.solution
-        scores = action_values(self.model, solution.values, self.job.algorithm.gamma, invalid=0.0)
+        solution = self._solution()
+        scores = action_values(self.model, solution.values, self.gamma, invalid=0.0)
         best = np.max(scores, axis=1, initial=-np.finfo(float).max, where=self.model.mask)
         scores[np.arange(self.model.states), solution.actions] = np.nextafter(best, np.inf)
         return Policy.tabular(*self._spaces, scores, self.model.mask, stochastic=False)
 
     def write_extras(self, directory: Path) -> None:
-        solution = self.planner.solution
+        solution = self._solution()
         write_solution(directory / "policy.csv", self.model, *self._spaces, solution.actions, solution.values)
 
     def fingerprint(self) -> int:
         return checksum([self.model])
 
     def get_state(self) -> State:
-        return self.planner.get_state()
+        return {**self.planner.get_state(), "at_rounding": self._at_rounding}
 
     def set_state(self, state: State) -> None:
         self.planner.set_state(state)
+        self._at_rounding = state["at_rounding"] and not self._must_prove
+
+    @cached_property
+    def _optimum(self) -> Solution:
+        return solve_by_scales(self.model, self.gamma)
+
+    def _solution(self) -> Solution:
+        return self._optimum if self._at_rounding else self.planner.solution
+
+    def _policy_values(self) -> NDArray[np.float64]:
+        """The policy's exact values: the optimum of the model that allows nothing else."""
+        actions = self._solution().actions
+        if np.array_equal(actions, self._optimum.actions):
+            return self._optimum.values
+        taken = deterministic(actions, self.model.mask) > 0
+        return solve_by_scales(
+            replace(self.model, mask=taken, rewards=self.model.rewards * taken), self.gamma
+        ).values

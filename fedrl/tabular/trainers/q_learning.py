@@ -15,19 +15,32 @@ from fedrl.layout import Layout
 from fedrl.runs.policy import Policy
 from fedrl.runs.spreadsheet import write_solution
 from fedrl.runs.trainer import Metrics, State, Trainer
-from fedrl.tabular.q_learning import QTable, best_value, choose, first_best, learn, learn_on_model
-from fedrl.tabular.sampling import END, random_bits, read_only, sampler
+from fedrl.tabular.q_learning import (
+    AVERAGE_OFFSET,
+    QTable,
+    best_value,
+    choose,
+    first_best,
+    learn_centred,
+    learn_on_model,
+)
+from fedrl.tabular.sampling import random_bits, read_only, sampler
+from fedrl.tabular.trainers.limits import check_reward, check_table
 from fedrl.tabular.yardstick import Yardstick
 from fedrl_envs.mdp import MDP
 
-MAX_TABLE = 10**8
-"""States x actions. A pair takes 24 bytes."""
+_ENV_STEPS = 300_000
 
 
 def build(job: Job) -> Trainer:
     env = make_env(job)
     model = optional_model(env)
     return OnEnv(job, env) if model is None else OnModel(job, env, model)
+
+
+def model_steps(pairs: int, gamma: float) -> int:
+    """The default budget: within limits, the visits that leave a thousandth of each pair's starting error."""
+    return int(float(f"{min(max(1000 * pairs / (1 - gamma), 1e7), 3e8):.1e}"))
 
 
 class _QLearning(Trainer):
@@ -49,7 +62,7 @@ class _QLearning(Trainer):
 
     def policy(self) -> Policy:
         spaces = self.env.observation_space, self.env.action_space
-        return Policy.tabular(*spaces, self.table.scores(), self.mask, stochastic=False)
+        return Policy.tabular(*spaces, self._scores(), self.mask, stochastic=False)
 
     def get_state(self) -> State:
         return {"table": self.table._asdict(), "steps": self.steps}
@@ -60,30 +73,23 @@ class _QLearning(Trainer):
     def close(self) -> None:
         self.env.close()
 
+    def _scores(self) -> NDArray[np.float64]:
+        return self.table.scores()
+
 
 class OnModel(_QLearning):
     reports = frozenset({"gap"})
 
     def __init__(self, job: Job, env: Env, model: MDP) -> None:
-        super().__init__(job, env, model.mask, default_steps=50_000_000)
+        check_reward(np.abs(model.rewards).max())
+        pairs = np.argwhere(model.mask).astype(np.uint32, order="C")
+        super().__init__(job, env, model.mask, model_steps(len(pairs), job.algorithm.gamma))
         self.model, self.yardstick = model, Yardstick(model, self.gamma)
-        self._live = np.flatnonzero(np.any(model.mask, axis=1))
-        self._sampled = read_only(model.rewards), sampler(model), self._live
-        self.state = END
+        self._sampled = read_only(model.rewards), sampler(model), pairs
         self.advance(0)  # compiles, outside the training time
 
     def advance(self, until: int) -> list[Metrics]:
-        self.state = learn_on_model(
-            self.table,
-            *self._sampled,
-            self.gamma,
-            self.lr,
-            self.epsilon,
-            self.key,
-            self.state,
-            self.steps,
-            until,
-        )
+        learn_on_model(self.table, *self._sampled, self.gamma, self.lr, self.key, self.steps, until)
         self.steps = until
         return []
 
@@ -103,15 +109,8 @@ class OnModel(_QLearning):
     def fingerprint(self) -> int:
         return checksum([self.model])
 
-    def get_state(self) -> State:
-        return {**super().get_state(), "state": self.state}
-
-    def set_state(self, state: State) -> None:
-        super().set_state(state)
-        self.state = state["state"]
-
     def _greedy(self) -> tuple[NDArray[Any], NDArray[np.float64]]:
-        actions = np.where(self.mask, self.table.scores(), -np.inf).argmax(axis=1)
+        actions = np.where(self.mask, self._scores(), -np.inf).argmax(axis=1)
         return actions, self.table.average[np.arange(len(actions)), actions]
 
 
@@ -122,15 +121,12 @@ class OnEnv(_QLearning):
         states = Layout.of(env.observation_space).states
         if states is None:
             raise InputError(
-                f"q-learning needs observations of integers, not {env.observation_space}. {DQN_CAN}"
+                f"q-learning needs observations of integers, and {job.env.id}'s are real numbers. {DQN_CAN}"
             )
         self.stepper = Stepper(env, job.seed, "train")
-        if states * self.stepper.actions > MAX_TABLE:
-            raise InputError(
-                f"A table of {states:,} states x {self.stepper.actions:,} actions "
-                f"is past the limit of {MAX_TABLE:,} entries. {DQN_CAN}"
-            )
-        super().__init__(job, env, np.ones((states, self.stepper.actions), np.bool_), default_steps=300_000)
+        check_table(states, self.stepper.actions, job.algorithm.budget or _ENV_STEPS)
+        super().__init__(job, env, np.ones((states, self.stepper.actions), np.bool_), _ENV_STEPS)
+        self.shared = np.zeros(3)
         self.examiner = Stepper(make_env(job), job.seed, "evaluate")
 
     def advance(self, until: int) -> list[Metrics]:
@@ -139,11 +135,13 @@ class OnEnv(_QLearning):
         for step in range(self.steps, until):
             action = choose(table.q, state, stepper.mask, self.epsilon, self.key, step)
             reward, terminated, truncated = stepper.step(action)
+            check_reward(abs(reward))
             before, future = state, 0.0
             if not terminated:
                 state = index(stepper.observation)
                 future = best_value(table.q, state, stepper.mask)
-            learn(*table, before, action, reward + self.gamma * future, self.gamma, self.lr)
+            target = reward + self.gamma * future
+            learn_centred(*table, self.shared, before, action, target, terminated, self.gamma, self.lr, step)
             if terminated or truncated:
                 stepper.reset(stepper.episode + 1)
                 state = index(stepper.observation)
@@ -162,18 +160,22 @@ class OnEnv(_QLearning):
         }
 
     def get_state(self) -> State:
-        return {**super().get_state(), "episode": self.stepper.get_state()}
+        return {**super().get_state(), "shared": self.shared, "episode": self.stepper.get_state()}
 
     def set_state(self, state: State) -> None:
         super().set_state(state)
+        self.shared = state["shared"]
         self.stepper.set_state(state["episode"])
 
     def close(self) -> None:
         super().close()
         self.examiner.env.close()
 
+    def _scores(self) -> NDArray[np.float64]:
+        return self.table.scores(self.shared[AVERAGE_OFFSET])
+
     def _score(self, episodes: range) -> Metrics:
-        scores, index = self.table.scores(), self.stepper.layout.index
+        scores, index = self._scores(), self.stepper.layout.index
 
         def greedy(observation: NDArray[Any], mask: NDArray[np.bool_]) -> int:
             return first_best(scores, index(observation), mask)
