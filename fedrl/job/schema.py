@@ -8,10 +8,12 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 from fedrl.job.base import Section
 from fedrl.job.dqn import DQNSettings
 from fedrl.job.federated import FederatedSettings
+from fedrl.job.stock_dqn import StockDQNSettings
 from fedrl.job.tabular import PlanningSettings, QLearningSettings
 
 Algorithm = Annotated[
-    FederatedSettings | PlanningSettings | QLearningSettings | DQNSettings, Field(discriminator="name")
+    FederatedSettings | PlanningSettings | QLearningSettings | DQNSettings | StockDQNSettings,
+    Field(discriminator="name"),
 ]
 """The union of all algorithms' settings. A new algorithm adds its class here, with `|`."""
 

@@ -1,0 +1,36 @@
+"""Settings of RLlib's stock DQN: those of `dqn`, less what it cannot honour."""
+
+from typing import Literal, Self
+
+from pydantic import model_validator
+
+from fedrl.job.dqn import DQNSettings
+
+_LACKING = {
+    "her": "has no hindsight replay",
+    "her_goals": "has no hindsight replay",
+    "module": "builds its own network",
+    "module_args": "builds its own network",
+    "device": "runs on the CPU here",
+    "scale_inputs": "does not fit a scale to its inputs",
+    "scale_rewards": "does not fit a scale to its rewards",
+}
+
+
+class StockDQNSettings(DQNSettings):
+    trainer = "fedrl.rllib.stock_trainer:StockTrainer"
+
+    name: Literal["rllib-dqn"] = "rllib-dqn"  # type: ignore[assignment]
+    scale_inputs: bool = False
+    """Inputs are never scaled."""
+    scale_rewards: bool = False
+    """Nor are rewards."""
+
+    @model_validator(mode="after")
+    def _refuse_lacking(self) -> Self:
+        for key, reason in _LACKING.items():
+            if getattr(self, key) != type(self).model_fields[key].get_default(call_default_factory=True):
+                raise ValueError(f"rllib-dqn cannot honour `{key}`: it {reason}. Remove the key, or use dqn.")
+        if self.hidden == []:
+            raise ValueError("rllib-dqn cannot honour an empty `hidden`: it needs a hidden layer.")
+        return self

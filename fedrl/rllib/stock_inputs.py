@@ -1,0 +1,75 @@
+"""How observations and action masks reach RLlib's stock Q-network, which knows neither Dicts nor masks.
+
+An observation is the network's inputs, followed by a 1 for each valid action and a 0 for each other.
+"""
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.spaces import Box, Discrete
+from ray.rllib.algorithms.dqn.default_dqn_rl_module import QF_PREDS
+from ray.rllib.algorithms.dqn.dqn_catalog import DQNCatalog
+from ray.rllib.algorithms.dqn.torch.default_dqn_torch_rl_module import DefaultDQNTorchRLModule
+from ray.rllib.core.columns import Columns
+from ray.rllib.env.env_context import EnvContext
+
+from fedrl.environments import make_env
+from fedrl.episodes import Stepper
+from fedrl.networks.base import Floats
+from fedrl.networks.encoding import Encoder
+from fedrl.networks.features import Features
+
+
+class EncodedEnv(gym.Env[Floats, int]):
+    """The env of `context["job"]`. Its episodes are seeded by the runner and by `context["start"]`."""
+
+    def __init__(self, context: EnvContext) -> None:
+        job = context["job"]
+        self._stepper = Stepper(make_env(job), job.seed, "train", context.worker_index, context["start"])
+        self._encode = Encoder(Features.unscaled(self._stepper.layout))
+        self.observation_space = Box(-np.inf, np.inf, (self._encode.size + self._stepper.actions,))
+        self.action_space = Discrete(self._stepper.actions)
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Floats, dict[str, Any]]:
+        super().reset(seed=seed)
+        self._stepper.reset(self._stepper.episode + 1)
+        return self._observation(), {}
+
+    def step(self, action: int) -> tuple[Floats, float, bool, bool, dict[str, Any]]:
+        outcome = self._stepper.step(int(action))
+        return self._observation(), *outcome, {}
+
+    def close(self) -> None:
+        self._stepper.env.close()
+
+    def _observation(self) -> Floats:
+        inputs = self._encode(self._stepper.observation[None], np.empty((1, self._encode.size), np.float32))
+        mask = self._stepper.mask
+        # RLlib also draws an action, which it drops, for an episode's last observation.
+        return np.concatenate([inputs[0], mask if mask.any() else ~mask])
+
+
+class MaskedModule(DefaultDQNTorchRLModule):
+    """An invalid action's value is -inf, which stock exploration and the stock loss both pass over."""
+
+    encoder: Any
+    model_config: Any
+
+    def setup(self) -> None:
+        spaces: Any = self.observation_space, self.action_space
+        self._inputs = spaces[0].shape[0] - int(spaces[1].n)
+        self.catalog = DQNCatalog(Box(-np.inf, np.inf, (self._inputs,)), spaces[1], self.model_config)
+        super().setup()  # type: ignore[no-untyped-call]
+
+    def _qf_forward_helper(self, batch: dict[str, Any], encoder: Any, head: Any) -> dict[str, Any]:
+        inputs, mask = batch[Columns.OBS][..., : self._inputs], batch[Columns.OBS][..., self._inputs :]
+        values: Any = super()._qf_forward_helper({Columns.OBS: inputs}, encoder, head)[QF_PREDS]
+        return {QF_PREDS: values.masked_fill(mask == 0, -np.inf)}
+
+    def flat_parameters(self) -> Floats:
+        """The online network, in the order of `fedrl.networks.layers`."""
+        heads = [self.af, self.vf] if self.uses_dueling else [self.af]
+        weights, biases = zip(*(head.parameters() for head in heads), strict=True)
+        parts = [*self.encoder.parameters(), *weights, *biases]
+        return np.concatenate([part.detach().numpy().ravel() for part in parts])
