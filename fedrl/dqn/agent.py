@@ -86,9 +86,8 @@ class Agent:
         learner.remember(action, reward, terminated, observation, mask)
         self.steps = steps = self.steps + 1
         if steps % settings.train_every == 0 and steps >= (settings.learning_starts or 0):
-            if not learner.updates and settings.scale_inputs and not self._adopted:
-                seen = learner.replay.observations[: learner.replay.size]
-                self.model.set_features(Features.scaled(self.model.layout, seen))
+            if not learner.updates and not self._adopted:
+                learner.fit_scales()
             progress = min(steps / (settings.lr_steps or 1), 1.0)
             for _ in range(settings.updates):
                 self._loss += learner.update(progress)

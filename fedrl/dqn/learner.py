@@ -1,6 +1,7 @@
 """The learner: it remembers steps, and updates the Q-network from them. It knows neither envs nor Ray."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,11 @@ from fedrl.dqn.target import Target
 from fedrl.dqn.td import td_gradient
 from fedrl.errors import RunError
 from fedrl.job.dqn import DQNSettings
+from fedrl.networks.features import Features
 from fedrl.networks.model import Model
 from fedrl.tabular.sampling import random_bits
+
+RETURN_SIZE = 1.0  # of early returns, as the network sees them
 
 Mask = NDArray[np.bool_] | None
 
@@ -70,6 +74,17 @@ class Learner:
         if self.hindsight:
             self.hindsight.note_step()
 
+    def fit_scales(self) -> None:
+        """From the steps so far, bring the network's inputs and the values that it must give near to 1."""
+        settings, replay, features = self.settings, self.replay, self.model.features
+        if settings.scale_inputs:
+            features = Features.scaled(self.model.layout, replay.observations[: replay.size])
+        if settings.scale_rewards:
+            features = replace(
+                features, output_unit=replay.typical_return(settings.gamma) / RETURN_SIZE or 1.0
+            )
+        self.model.set_features(features)
+
     def update(self, progress: float) -> float:
         """One step of Adam on one batch, `progress` of the way through the schedules. Returns the loss."""
         settings, network, target, batch = self.settings, self.network, self.target, self._batch
@@ -95,6 +110,7 @@ class Learner:
             batch.lives,
             batch.weights,
             settings.gamma,
+            1 / self.model.features.output_unit,
             settings.loss == "huber",
             self._errors,
             self._gradient,

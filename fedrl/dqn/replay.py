@@ -1,5 +1,6 @@
 """The replay buffer: a ring of observations, each stored once, with the step that was taken from it."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -88,6 +89,15 @@ class Replay:
         )
         if len(self.invalid):
             np.logical_not(self.invalid.take(batch.slots[1], axis=0), out=batch.valid)
+
+    def typical_return(self, gamma: float) -> float:
+        """The root mean square of the stored steps' discounted rewards-to-go."""
+        to_go = squares = steps = 0.0
+        for age in range(self.size):
+            slot = self.newest - age
+            to_go = self.rewards.item(slot) + gamma * to_go if self.lives[slot] != NO_STEP else 0.0
+            squares, steps = squares + to_go * to_go, steps + (self.lives.item(slot) != NO_STEP)
+        return math.sqrt(squares / steps)
 
     def get_state(self) -> dict[str, Any]:
         arrays = {name: getattr(self, name)[: self.size] for name in _ARRAYS}

@@ -22,6 +22,7 @@ def td_gradient(
     lives: Any,
     weights: Any,
     gamma: float,
+    per_reward: float,
     huber: bool,
     errors: Any,
     gradient: Any,
@@ -30,6 +31,7 @@ def td_gradient(
 
     `q`, `chooser`, `target` and `valid` are (batch, actions), the last three at s_n. `rewards` is (batch, n).
     `lives` is 1 after a step that goes on, 0 after one that terminates, and -1 past the steps that exist.
+    `per_reward` is what a reward of 1 comes to in the units of the Q-values.
     """
     batch, n_actions = q.shape
     total = 0.0
@@ -45,7 +47,7 @@ def td_gradient(
             better = valid[row, action] & (chooser[row, action] > best)
             best = chooser[row, action] if better else best
             future = target[row, action] if better else future
-        error = q[row, actions[row]] - (y + discount * future)
+        error = q[row, actions[row]] - (y * per_reward + discount * future)
 
         slope = min(max(error, -1.0), 1.0) if huber else 2 * error
         total += weights[row] * (slope * (error - slope / 2) if huber else error * error)

@@ -11,6 +11,7 @@ from fedrl.dqn.warm_up import warm_up
 from fedrl.environments import Env, make_env, user_modules
 from fedrl.job.dqn import DQNSettings
 from fedrl.job.schema import Job
+from fedrl.rllib.importing import import_rllib
 from fedrl.runs.policy import Policy
 from fedrl.runs.trainer import Metrics, State, Trainer, warn_unused
 from fedrl.runtime.session import session
@@ -43,6 +44,7 @@ class DQNTrainer(Trainer):
                 stack.enter_context(session(address, user_modules(self.job)))
             else:
                 warn_unused(address)
+            import_rllib()
             from fedrl.rllib import FastDQN
 
             warm_up(self.agent)

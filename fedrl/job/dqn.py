@@ -85,6 +85,8 @@ class DQNSettings(NetworkSettings):
     """Relabelled transitions for each one that keeps its goal."""
     scale_inputs: bool = True
     """Centre and scale the network's inputs, by their bounds and the steps before `learning_starts`."""
+    scale_rewards: bool = True
+    """Learn values in units of a typical return before `learning_starts`. The loss is in those units too."""
 
     @model_validator(mode="before")
     @classmethod

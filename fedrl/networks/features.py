@@ -21,6 +21,8 @@ class Features:
     categories: NDArray[np.int64]
     shift: NDArray[np.float32]
     scale: NDArray[np.float32]
+    output_unit: float = 1.0
+    """What an output of 1 is worth in the env's rewards."""
 
     @classmethod
     def unscaled(cls, layout: Layout) -> Self:

@@ -25,7 +25,7 @@ class Perceptron:
             if depth:
                 values = np.tanh(values) if self.activation == "tanh" else np.maximum(values, 0)
             values = weight @ values + bias
-        return values
+        return values * self.features.output_unit
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,4 +50,5 @@ class SavedModule:
         inputs = self.features(flat).reshape(1, *self.input_shape)
         return np.asarray(
             pkgutil.resolve_name("fedrl.networks.user_module:outputs_of")(self.module, inputs)[0]
+            * self.features.output_unit
         )

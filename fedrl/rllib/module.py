@@ -36,6 +36,7 @@ class QModule(TorchRLModule):
     net: nn.Module
     shift: Tensor
     scale: Tensor
+    output_unit: Tensor
     epsilon: Tensor
 
     @classmethod
@@ -64,6 +65,7 @@ class QModule(TorchRLModule):
             self.net = mlp_module(features.size, shape["hidden"], actions, seed=0, **options)
         self.register_buffer("shift", torch.tensor(features.shift))
         self.register_buffer("scale", torch.tensor(features.scale))
+        self.register_buffer("output_unit", torch.ones((), dtype=torch.float64))
         self.register_buffer("epsilon", torch.zeros(()))
 
         # The column that each input comes from, and the category that it stands for, or -1 for a number.
@@ -84,17 +86,19 @@ class QModule(TorchRLModule):
         """Copy the little that is not shared."""
         self.shift.copy_(torch.tensor(features.shift))
         self.scale.copy_(torch.tensor(features.scale))
+        self.output_unit.fill_(features.output_unit)
         self.epsilon.fill_(epsilon)
 
     def features(self) -> Features:
-        return Features(self._categories, self.shift.cpu().numpy().copy(), self.scale.cpu().numpy().copy())
+        shift, scale = self.shift.cpu().numpy().copy(), self.scale.cpu().numpy().copy()
+        return Features(self._categories, shift, scale, self.output_unit.item())
 
     def get_state(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
         """A copy, where RLlib's would go on changing with the live weights."""
         return {name: np.array(array) for name, array in super().get_state(*args, **kwargs).items()}
 
     def _forward(self, batch: Mapping[str, Any], **kwargs: Any) -> dict[str, Any]:
-        values = self.net(self._inputs(batch[Columns.OBS]))
+        values = self.net(self._inputs(batch[Columns.OBS])) * self.output_unit
         if "action_mask" in batch:
             values = values.masked_fill(self._tensor(batch["action_mask"]) == 0, -torch.inf)
         actions = values.argmax(dim=-1) + int(self.action_space.start)

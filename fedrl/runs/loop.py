@@ -39,7 +39,7 @@ class Loop:
                 raise InputError(f"stop.{key} needs evaluations: set evaluation.every above 0.")
 
     def advance(self) -> list[Metrics]:
-        """Train for a moment, never past an evaluation or a checkpoint, and return the new rows of metrics."""
+        """Train for a moment, never past an evaluation or a checkpoint, and return the new metrics."""
         start = self.trainer.position
         marks = [start - start % every + every for every in self._intervals() if every]
         began = monotonic()

@@ -107,6 +107,15 @@ def test_runs_stop_by_episodes_and_by_the_training_return(tmp_path):
     assert np.mean(returns[-101:-1]) < 8 <= np.mean(returns[-100:])
 
 
+@pytest.mark.parametrize(("scaled", "learnt"), [(True, True), (False, False)])
+@pytest.mark.parametrize("reward", [1e-8, 1e6])
+def test_values_are_learnt_at_any_reward_scale(tmp_path, reward, scaled, learnt):
+    policy = last_policy(
+        tmp_path, "support.probes:Constant-v0", {"reward": reward}, gamma=0.5, scale_rewards=scaled
+    )
+    assert (policy.scores(0)[0] == pytest.approx(2 * reward, rel=0.01, abs=0)) == learnt
+
+
 def test_divergence_fails_with_its_cause(tmp_path):
     with pytest.raises(fedrl.RunError, match="diverged"):
         train(tmp_path, "CartPole-v1", lr=1e30, loss="mse")

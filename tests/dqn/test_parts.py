@@ -30,10 +30,10 @@ def test_the_td_rule_by_hand_and_by_autograd(huber):
     q, actions = floats([[9, 3.5, 9], [0, 9, 9], [9, 9, 20]]), np.array([1, 0, 2], np.uint32)
     chooser, target = floats([[5, 1, 2]] * 3), floats([[100, 50, 4]] * 3)
     valid = np.array([[False, True, True]] * 3)
-    rewards, lives = floats([[1, 2], [1, 2], [1, 77]]), np.array([[1, 1], [1, 0], [1, -1]], np.int8)
+    rewards, lives = floats([[10, 20], [10, 20], [10, 77]]), np.array([[1, 1], [1, 0], [1, -1]], np.int8)
     weights, errors, gradient = floats([1, 0.5, 2]), np.empty(3, np.float32), np.empty((3, 3), np.float32)
     loss = td_gradient(
-        q, chooser, target, valid, actions, rewards, lives, weights, 0.5, huber, errors, gradient
+        q, chooser, target, valid, actions, rewards, lives, weights, 0.5, 0.1, huber, errors, gradient
     )
 
     # The chooser's best valid action is worth 4. Row 1 terminates, and row 2 has one step only.
