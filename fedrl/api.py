@@ -3,16 +3,17 @@
 import secrets
 import time
 from collections.abc import Sequence
-from contextlib import closing
 from os import PathLike
 from pathlib import Path
 
 from fedrl.errors import InputError
 from fedrl.job.fixed import check_same_training, fixed_settings
 from fedrl.job.load import JobSource, load_job
+from fedrl.job.schema import Job
 from fedrl.runs.directory import Result, RunDirectory
-from fedrl.runs.loop import Loop
-from fedrl.runs.run import Callback, ProgressCallback, Run
+from fedrl.runs.run import Run
+from fedrl.runs.seeds import train_seeds
+from fedrl.runs.watcher import Callback, ProgressCallback, watching
 
 
 def train(
@@ -37,8 +38,8 @@ def train(
     loaded = load_job(job, overrides)
     if out is None:
         out = Path("runs", f"{loaded.algorithm.name}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}")
-    with RunDirectory.create(Path(out).expanduser()) as directory, closing(Loop(loaded)) as loop:
-        return Run(loop, directory).play(address, callback, progress)
+    with RunDirectory.create(Path(out).expanduser()) as directory:
+        return _play(loaded, directory, address, callback, progress)
 
 
 def resume(
@@ -57,16 +58,27 @@ def resume(
     """
     with RunDirectory.reopen(Path(directory).expanduser()) as run_directory:
         job = load_job(run_directory.job_file, overrides)
-        checkpoint = run_directory.load_checkpoint()
-        begun = checkpoint["settings"] if checkpoint else fixed_settings(load_job(run_directory.job_file))
-        check_same_training(begun, job)
+        check_same_training(fixed_settings(load_job(run_directory.job_file)), job)
         if job.modules and not trust:
             raise InputError(
                 f"Resuming this run imports {', '.join(job.modules)} (from {job.code} if it is there). "
                 "Pass --trust (trust=True) if you trust that code."
             )
-        with closing(Loop(job)) as loop:
-            run = Run(loop, run_directory)
-            run.restore(checkpoint)
-            del checkpoint
-            return run.play(address, callback, progress)
+        return _play(job, run_directory, address, callback, progress)
+
+
+def _play(
+    job: Job,
+    directory: RunDirectory,
+    address: str | None,
+    callback: Callback | None,
+    progress: ProgressCallback | None,
+) -> Result:
+    with watching(directory.path, callback, progress) as watcher:
+        if job.seeds:
+            return train_seeds(job, directory, address, watcher)
+        with Run.opened(job, directory, address) as run:
+            while not run.done:
+                watcher.heed(run.loop.progress())
+                watcher.report(run.step(), run.loop.progress())
+            return run.finish()

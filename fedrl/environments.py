@@ -64,6 +64,11 @@ def registered_spec(name: str) -> EnvSpec:
     return gym.registry[name]
 
 
+def register(spec: EnvSpec) -> None:
+    """Know an env here too. The script that registered it in the driver does not run in workers."""
+    gym.registry.setdefault(spec.id, spec)
+
+
 def takes_argument(job: Job, name: str) -> bool:
     creator: Any = env_spec(job).entry_point
     try:

@@ -60,13 +60,17 @@ def train(
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="The run directory. Default: a new one in runs/.")
     ] = None,
+    seeds: Annotated[
+        int | None, typer.Option(metavar="N", help="Train N seeds, side by side, with one summary.")
+    ] = None,
     address: Address = None,
     as_json: AsJson = False,
 ) -> None:
     """Train a job, and save the run in a directory."""
     from fedrl.job.load import load_job
 
-    job = load_job(*_job_and_overrides(arguments or []))
+    source, overrides = _job_and_overrides(arguments or [])
+    job = load_job(source, overrides if seeds is None else [*overrides, f"seeds={seeds}"])
     _run(partial(fedrl.train, job, out, address=address), as_json)
 
 

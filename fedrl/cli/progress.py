@@ -60,7 +60,9 @@ def _bar(console: Console) -> Iterator[Callable[["Progress"], None]]:
         bar.update(
             task,
             description=_position(progress),
-            completed=progress.position,
+            completed=progress.position
+            if progress.share is None
+            else progress.share * (progress.budget or 1),
             total=progress.budget,
             scores=_scores(progress),
         )

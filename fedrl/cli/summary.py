@@ -10,9 +10,9 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from fedrl.cli.text import AGENT_COLUMNS, EFFORT, SCORES, printable
+from fedrl.cli.text import COLUMNS, EFFORT, SCORES, printable
 
-_MAX_AGENT_ROWS = 12
+_MAX_ROWS = 12
 
 
 def print_summary(result: Mapping[str, Any], directory: Path) -> None:
@@ -23,13 +23,19 @@ def print_summary(result: Mapping[str, Any], directory: Path) -> None:
     for key, figure in SCORES.items():
         if result.get(key) is not None:
             score = (figure.format(result[key]), "bold")
-            line = Text.assemble(f"  {figure.label:12}", score, (f" {figure.note}".rstrip(), "dim"))
+            note = f" {figure.note}".rstrip()
+            if (spread := result.get("spread", {}).get(key)) and spread["min"] != spread["max"]:
+                note += (
+                    f" (seeds range from {figure.format(spread['min'])} to {figure.format(spread['max'])})"
+                )
+            line = Text.assemble(f"  {figure.label:12}", score, (note, "dim"))
             console.print(line, soft_wrap=True)
-    if agents := result.get("agents"):
-        console.print()
-        console.print(Padding.indent(_agent_table(agents[:_MAX_AGENT_ROWS]), 2))
-        if len(agents) > _MAX_AGENT_ROWS:
-            console.print(f"  and {len(agents) - _MAX_AGENT_ROWS:,} more, in result.json", style="dim")
+    for kind in ("agent", "seed"):
+        if rows := result.get(f"{kind}s"):
+            console.print()
+            console.print(Padding.indent(_table(kind, rows[:_MAX_ROWS]), 2))
+            if len(rows) > _MAX_ROWS:
+                console.print(f"  and {len(rows) - _MAX_ROWS:,} more, in result.json", style="dim")
     console.print()
     console.print(f"Saved in {printable(shlex.quote(str(directory)))}", soft_wrap=True)
 
@@ -37,6 +43,8 @@ def print_summary(result: Mapping[str, Any], directory: Path) -> None:
 def _headline(result: Mapping[str, Any]) -> str:
     reason = result.get("stopped_by", "budget")
     ending = "" if reason == "budget" else f" (stopped by: {reason})"
+    if seeds := result.get("seeds"):
+        ending = f", mean of {len(seeds)} seeds"
     return printable(f"Trained {result['algorithm']} on {result['env']}{ending}")
 
 
@@ -48,12 +56,13 @@ def _effort(result: Mapping[str, Any]) -> str:
     return ", ".join(parts)
 
 
-def _agent_table(agents: Sequence[Mapping[str, Any]]) -> Table:
-    keys = [key for key in AGENT_COLUMNS if any(agent.get(key) for agent in agents)]
-    table = Table("agent", box=None, pad_edge=False, header_style="dim")
+def _table(kind: str, rows: Sequence[Mapping[str, Any]]) -> Table:
+    columns = COLUMNS[kind]
+    keys = [key for key in columns if any(row.get(key) for row in rows)]
+    table = Table(kind, box=None, pad_edge=False, header_style="dim")
     for key in keys:
-        table.add_column(AGENT_COLUMNS[key].label, justify="right")
-    for agent in agents:
-        cells = ("" if agent.get(key) is None else AGENT_COLUMNS[key].format(agent[key]) for key in keys)
-        table.add_row(Text(printable(agent["name"])), *cells)
+        table.add_column(columns[key].label, justify="right")
+    for row in rows:
+        cells = ("" if row.get(key) is None else columns[key].format(row[key]) for key in keys)
+        table.add_row(Text(printable(str(row.get("name", row.get(kind))))), *cells)
     return table

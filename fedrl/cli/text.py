@@ -54,10 +54,15 @@ EFFORT = {
     "env_steps": Figure("env steps", count),
     "updates": Figure("updates", count),
 }
-AGENT_COLUMNS = {
+_AGENT_COLUMNS = {
     "weight": Figure("weight", "{:.3g}".format),
     "value": Figure("value", number),
     "mean_value": Figure("on all rewards", number),
     "eval_return": Figure("return", number),
     "dropped_rounds": Figure("dropped rounds", count),
 }
+_SEED_COLUMNS = {
+    **{key: SCORES[key] for key in ("value", "gap", "eval_return", "success_rate")},
+    **{key: EFFORT[key] for key in ("rounds", "episodes", "env_steps")},
+}
+COLUMNS = {"agent": _AGENT_COLUMNS, "seed": _SEED_COLUMNS}

@@ -12,6 +12,7 @@ def fixed_settings(job: Job) -> dict[str, Any]:
     data = job.model_dump(mode="json", include={"seed", "env", "agents", "algorithm"}, exclude_defaults=True)
     for args, name in path_arguments(data):
         args[name] = None
+    data["seeds"] = "several" if job.seeds else None
     algorithm = data.pop("algorithm")
     return data | {
         f"algorithm.{key}": algorithm[key] for key in algorithm if key not in job.algorithm.budget_keys

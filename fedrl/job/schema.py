@@ -78,6 +78,8 @@ class Stop(Section):
 
 class Job(Section):
     seed: int = Field(default=0, ge=0, lt=2**63)
+    seeds: int | None = Field(default=None, ge=1, le=10_000)
+    """Train this many runs, on the seeds from `seed` up, with one summary."""
     env: Env
     agents: Annotated[int, Field(gt=0, le=100_000)] | list[Agent] | None = None
     """A federation's agents. A count makes that many, with `task` = 0, 1, ... where the env takes `task`."""

@@ -4,7 +4,7 @@ import json
 import logging
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -74,6 +74,11 @@ class RunDirectory:
         with run._locked():
             yield run
 
+    @classmethod
+    def claim(cls, path: Path) -> AbstractContextManager[Self]:
+        """Reopen the run that is there, or else create one."""
+        return cls.reopen(path) if cls(path).job_file.exists() else cls.create(path)
+
     def _refuse_occupied(self) -> None:
         if self.path.is_file() or (
             self.path.is_dir() and {entry.name for entry in self.path.iterdir()} - {_LOCK}
@@ -98,9 +103,9 @@ class RunDirectory:
 
     def begin(self, job: Job, metrics_bytes: int) -> None:
         """Record the job, and cut the metrics back to the checkpoint that the run goes on from."""
-        write_text(self.job_file, dump_job(job))
         with self.metrics_file.open("ab") as metrics:
             metrics.truncate(min(metrics.tell(), metrics_bytes))
+        write_text(self.job_file, dump_job(job))
 
     def append_metrics(self, rows: list[Metrics]) -> None:
         with self.metrics_file.open("ab") as metrics:

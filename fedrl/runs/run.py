@@ -1,97 +1,109 @@
-"""Drives a loop to its end, and keeps its run directory up to date on the way."""
+"""One run: a loop, and the run directory that it keeps up to date."""
 
 import logging
-import shlex
-from collections.abc import Callable
-from contextlib import suppress
-from threading import Event
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from typing import Self
 
 from threadpoolctl import threadpool_limits
 
 from fedrl import __version__
-from fedrl.errors import Interrupted
-from fedrl.job.fixed import fixed_settings
+from fedrl.job.fixed import check_same_training, fixed_settings
+from fedrl.job.schema import Job
 from fedrl.runs.directory import Result, RunDirectory
 from fedrl.runs.loop import Loop
 from fedrl.runs.policy import save_policies
-from fedrl.runs.signals import stop_requests
-from fedrl.runs.trainer import Metrics, Progress, State
+from fedrl.runs.trainer import Metrics
 
 log = logging.getLogger("fedrl")
 
-Callback = Callable[[Metrics], object]
-ProgressCallback = Callable[[Progress], object]
+
+def facts(job: Job) -> Metrics:
+    """What every result begins with."""
+    return {"fedrl": __version__, "algorithm": job.algorithm.name, "env": job.env.id}
 
 
 class Run:
+    """Call `step` until `done`, and then `finish`. Leaving earlier keeps a checkpoint to resume from."""
+
     def __init__(self, loop: Loop, directory: RunDirectory) -> None:
         self.loop, self.directory = loop, directory
-        self._metrics_bytes = 0
-        self._facts: Metrics = {
-            "fedrl": __version__,
-            "algorithm": loop.job.algorithm.name,
-            "env": loop.job.env.id,
-        }
+        self._facts = facts(loop.job)
+        self._whole = True
+        """False while the trainer is between two states, and so must not be saved."""
+        self._finished = False
 
-    def restore(self, checkpoint: State | None) -> None:
+    @classmethod
+    @contextmanager
+    def opened(cls, job: Job, directory: RunDirectory, address: str | None = None) -> Iterator[Self]:
+        """Begin the job in the directory, or go on with it if it has begun there."""
+        resuming = directory.job_file.exists()
+        checkpoint = directory.load_checkpoint() if resuming else None
         if checkpoint:
-            self.loop.set_state(checkpoint)
-            self._metrics_bytes = checkpoint["metrics_bytes"]
-        self._facts["resumed_from"] = self.loop.trainer.position
-        if (reason := self.loop.stopped_by()) in self.loop.job.stop.model_fields_set:
-            log.warning("The run has already met stop.%s. To train on, add stop.%s=null.", reason, reason)
+            check_same_training(checkpoint["settings"], job)
+        with closing(Loop(job)) as loop:
+            run, metrics_bytes = cls(loop, directory), 0
+            if checkpoint:
+                loop.set_state(checkpoint)
+                metrics_bytes = checkpoint["metrics_bytes"]
+                del checkpoint
+            if resuming:
+                run._facts["resumed_from"] = loop.trainer.position
+                if (met := loop.stopped_by()) in job.stop.model_fields_set:
+                    log.warning("The run has already met stop.%s. To train on, add stop.%s=null.", met, met)
+            # One BLAS thread, as in the actors, makes the bits the same wherever the work runs.
+            with threadpool_limits(1), loop.trainer.running(address):
+                directory.begin(loop.job, metrics_bytes)
+                run._record("running")
+                try:
+                    yield run
+                except BaseException as error:
+                    with suppress(OSError):
+                        run._leave(error)
+                    raise
+                run._leave(None)
 
-    def play(
-        self, address: str | None, callback: Callback | None, progress: ProgressCallback | None
-    ) -> Result:
-        # One BLAS thread, as in the actors, makes the bits the same wherever the work runs.
-        with stop_requests() as stop, threadpool_limits(1), self.loop.trainer.running(address):
-            self.directory.begin(self.loop.job, self._metrics_bytes)
-            self._record("running")
-            try:
-                self._train(stop, callback, progress)
-                self._save()
-                stopped_by = self.loop.stopped_by()
-                if stopped_by:
-                    self.loop.trainer.write_extras(self.directory.path)
-                    return self._record("completed", stopped_by=stopped_by, **self.loop.trainer.summary())
-            except KeyboardInterrupt:
-                pass
-            except BaseException as error:
-                with suppress(OSError):
-                    self._record("failed", error=str(error) or type(error).__name__)
-                raise
-            self._record("interrupted")
-        raise Interrupted(
-            f"Stopped at {self.loop.progress().unit} {self.loop.trainer.position}. "
-            f"Go on with: fedrl resume {shlex.quote(str(self.directory.path))}"
-        )
+    @property
+    def done(self) -> bool:
+        return self.loop.stopped_by() is not None
 
-    def _train(self, stop: Event, callback: Callback | None, progress: ProgressCallback | None) -> None:
-        while not (self.loop.stopped_by() or stop.is_set()):
-            rows = self.loop.advance()
-            self.directory.append_metrics(rows)
-            if self.loop.checkpoint_due() and not self.loop.stopped_by():
-                self._save()
-            try:
-                for row in rows if callback else ():
-                    callback(row)  # type: ignore[misc]
-                if progress:
-                    progress(self.loop.progress())
-            except BaseException:
-                self._save()  # a fault in the user's own code costs no training
-                raise
+    def step(self) -> list[Metrics]:
+        """Train for a moment, and return the new rows of metrics."""
+        self._whole = False
+        rows = self.loop.advance()
+        self.directory.append_metrics(rows)
+        if self.loop.checkpoint_due() and not self.done:
+            self.save()
+        self._whole = True
+        return rows
 
-    def _save(self) -> None:
+    def save(self) -> None:
         trainer = self.loop.trainer
         state = {**self.loop.get_state(), "settings": fixed_settings(self.loop.job)}
         self.directory.save_checkpoint(trainer.position, state)
         save_policies(self.directory.policy_file, trainer.policy(), trainer.agent_policies())
         self._record("running")
 
+    def finish(self, stopped_by: str | None = None) -> Result:
+        self._whole = False
+        self.save()
+        self.loop.trainer.write_extras(self.directory.path)
+        summary = self.loop.trainer.summary()
+        result = self._record("completed", stopped_by=stopped_by or self.loop.stopped_by(), **summary)
+        self._finished = True
+        return result
+
+    def _leave(self, error: BaseException | None) -> None:
+        if self._finished:
+            return
+        if self._whole:
+            self.save()
+        if error is None or isinstance(error, KeyboardInterrupt):
+            self._record("interrupted")
+        else:
+            self._record("failed", error=str(error) or type(error).__name__)
+
     def _record(self, status: str, **fields: object) -> Result:
-        progress = {
-            "train_seconds": self.loop.train_seconds,
-            self.loop.position_key: self.loop.trainer.position,
-        }
+        loop = self.loop
+        progress = {"train_seconds": loop.train_seconds, loop.position_key: loop.trainer.position}
         return self.directory.write_result({"status": status, **self._facts, **progress, **fields})

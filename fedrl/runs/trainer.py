@@ -20,6 +20,8 @@ class Progress(NamedTuple):
     budget: int | None
     unit: str
     metrics: Metrics
+    share: float | None = None
+    """How much is done, where `position` is too coarse to tell."""
 
 
 def warn_unused(address: str | None) -> None:

@@ -47,7 +47,11 @@ def calls(monkeypatch, tmp_path):
         print("noise from an env")
         logging.getLogger("fedrl.agents").warning("%s was dropped", "[bold]b")
         for position in range(1, 1001):
-            progress(SimpleNamespace(position=position, budget=1000, unit="round", metrics={"gap": 0.5}))
+            progress(
+                SimpleNamespace(
+                    position=position, budget=1000, unit="round", metrics={"gap": 0.5}, share=None
+                )
+            )
         return RESULT
 
     monkeypatch.chdir(tmp_path)

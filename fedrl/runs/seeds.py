@@ -1,0 +1,144 @@
+"""One job on several seeds: a run directory for each, and one summary."""
+
+import logging
+import os
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, closing
+from pathlib import Path
+from statistics import fmean, median, stdev
+from typing import Any, NamedTuple
+
+from fedrl.errors import RunError
+from fedrl.job.schema import Job
+from fedrl.runs.directory import Result, RunDirectory
+from fedrl.runs.loop import Loop
+from fedrl.runs.run import Run, facts
+from fedrl.runs.trainer import Metrics, Progress
+from fedrl.runs.watcher import Watcher
+
+log = logging.getLogger("fedrl")
+
+AVERAGED = (
+    "value",
+    "optimal_value",
+    "gap",
+    "gap_closed",
+    "baseline_gap_closed",
+    "eval_return",
+    "success_rate",
+)
+SUMMED = ("train_seconds", "rounds", "iterations", "episodes", "env_steps", "updates")
+
+
+class News(NamedTuple):
+    """What a seed's run has done since it was last asked."""
+
+    seed: int
+    rows: list[Metrics]
+    progress: Progress | None = None
+    result: Metrics | None = None
+
+
+def seed_jobs(job: Job) -> list[Job]:
+    return [
+        job.model_copy(update={"seed": job.seed + offset, "seeds": None}) for offset in range(job.seeds or 1)
+    ]
+
+
+def run_seed(job: Job, parent: Path, address: str | None = None) -> Generator[News]:
+    """Train one seed, or go on with it. Closing the generator leaves a checkpoint. A failure is a result."""
+    try:
+        with (
+            RunDirectory.claim(parent / f"seed-{job.seed}") as directory,
+            Run.opened(job, directory, address) as run,
+        ):
+            while not run.done:
+                try:
+                    yield News(job.seed, run.step(), run.loop.progress())
+                except GeneratorExit:
+                    return
+            result = dict(run.finish())
+    except Exception as error:
+        result = {"status": "failed", "error": str(error) or type(error).__name__}
+    yield News(job.seed, [], result=result)
+
+
+def train_seeds(job: Job, directory: RunDirectory, address: str | None, watcher: Watcher) -> Result:
+    with closing(Loop(job)) as loop:  # finds mistakes, and writes out the defaults
+        job = loop.job
+    jobs, results = seed_jobs(job), dict[int, Metrics]()
+    shares = dict.fromkeys((one.seed for one in jobs), 0.0)
+    directory.begin(job, 0)
+    directory.write_result({"status": "running", **facts(job)})
+    with ExitStack() as stack:
+        stack.callback(
+            lambda: (
+                len(results) < len(jobs) and directory.write_result({"status": "interrupted", **facts(job)})
+            )
+        )
+        for news in stack.enter_context(closing(_news(jobs, directory.path, address))):
+            if news.result is not None:
+                results[news.seed], shares[news.seed] = news.result, 1.0
+            elif news.progress and news.progress.budget:
+                shares[news.seed] = min(news.progress.position / news.progress.budget, 0.99)
+            latest = news.progress.metrics if news.progress else news.result or {}
+            progress = Progress(len(results), len(jobs), "seed", latest, fmean(shares.values()))
+            watcher.report([{"seed": news.seed, **row} for row in news.rows], progress)
+            if len(results) < len(jobs):
+                watcher.heed(progress)
+
+    failed = {
+        seed: result["error"] for seed, result in sorted(results.items()) if result["status"] == "failed"
+    }
+    status = "failed" if failed else "completed"
+    summary = directory.write_result({"status": status, **facts(job), **summarise(results)})
+    if failed:
+        seed = min(failed)
+        raise RunError(
+            f"{len(failed)} of {len(jobs)} seeds failed in {directory.path}. Seed {seed}: {failed[seed]}"
+        )
+    return summary
+
+
+def summarise(results: dict[int, Metrics]) -> Metrics:
+    """Scores are means over the seeds, with their `spread`. Counts and times are totals."""
+    summary: Metrics = {"spread": {}}
+    for key in (*AVERAGED, *SUMMED):
+        values = [result[key] for result in results.values() if result.get(key) is not None]
+        if values and key in SUMMED:
+            summary[key] = sum(values)
+        elif values:
+            summary[key] = fmean(values)
+            deviation = stdev(values) if len(values) > 1 else 0.0
+            summary["spread"][key] = {
+                "min": min(values),
+                "median": median(values),
+                "max": max(values),
+                "std": deviation,
+            }
+    kept = ("status", "stopped_by", "error", *AVERAGED, *SUMMED)
+    summary["seeds"] = [
+        {"seed": seed, **{key: result[key] for key in kept if key in result}}
+        for seed, result in sorted(results.items())
+    ]
+    return summary
+
+
+def _news(jobs: list[Job], parent: Path, address: str | None) -> Generator[News]:
+    """Seeds share the cores, unless one run spreads over them by itself, or was told to stay in process."""
+    resources = jobs[0].resources
+    spreads = (
+        resources.env_runners
+        or resources.actors != "auto"
+        or getattr(jobs[0].algorithm, "device", "cpu") != "cpu"
+    )
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if spreads or len(jobs) == 1 or (cores == 1 and address is None):
+        for job in jobs:
+            yield from run_seed(job, parent, address)
+        return
+    from fedrl.runtime.parallel import in_parallel
+
+    alone = resources.model_copy(update={"actors": 0})  # a federation's bits do not depend on its placement
+    calls: Iterator[tuple[Any, ...]] = ((job.model_copy(update={"resources": alone}), parent) for job in jobs)
+    yield from in_parallel(run_seed, list(calls), jobs[0], address)
