@@ -15,6 +15,7 @@ from ray._private import ray_constants
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.env.env_context import EnvContext
+from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 from ray.tune.execution.placement_groups import PlacementGroupFactory
 from ray.tune.trainable import Trainable
 from ray.tune.utils import deep_update
@@ -39,17 +40,23 @@ _MODULE_PATH = f"learner_group/learner/rl_module/{DEFAULT_MODULE_ID}"  # where R
 class FastDQN(Algorithm):
     """It has no Learner, no connectors and no local env runner, and starts Ray only for remote runners."""
 
-    config: FastDQNConfig  # type: ignore[assignment]
+    config: FastDQNConfig
+    metrics: MetricsLogger
+    env_creator: Any
     env_runner_group: Runners | None
     agent: Agent
     rows: list[dict[str, Any]]
     """The agent's rows of metrics from the last iteration."""
+    _seed: int
+    _loss: float
+    _module: QModule | None
+    _evaluator: Stepper | None
 
     def __init__(self, config: Any = None, *, agent: Agent | None = None, **kwargs: Any) -> None:
         """`agent` is one that was built for this config already, and that its maker will close."""
         self._held = ExitStack()
         with _no_route_look_up():
-            super().__init__(config or {}, **kwargs)
+            super().__init__(config or self.get_default_config(), **kwargs)
         self._begin(agent)
 
     @classmethod
@@ -89,7 +96,7 @@ class FastDQN(Algorithm):
     def train(self, until: int | None = None) -> dict[str, Any]:
         """One iteration. Given `until`, it ends at exactly that many env steps."""
         self._until = until
-        result: dict[str, Any] = super().train()
+        result: dict[str, Any] = Trainable.train(self)
         return result
 
     def step(self) -> dict[str, Any]:
@@ -122,7 +129,7 @@ class FastDQN(Algorithm):
         """Greedy episodes on an env of their own. They are the same episodes each time."""
         announce("on_evaluate_start", self)
         if self._evaluator is None:
-            overrides = (self.config.evaluation_config or {}).get("env_config", {})
+            overrides = (self.config["evaluation_config"] or {}).get("env_config", {})
             self._evaluator = Stepper(self._make_env(overrides), self._seed, "choose")
         count = int(self.config.evaluation_duration)
         returns, lengths, successes = play(self._evaluator, greedy_chooser(self.agent.model), range(count))
@@ -207,8 +214,7 @@ class FastDQN(Algorithm):
         config = self.config
         self._seed = secrets.randbits(31) if config.seed is None else config.seed
         self._config_dict = config.to_dict()
-        self._module: QModule | None = None
-        self._evaluator: Stepper | None = None
+        self._module = self._evaluator = None
         self._until, self._loss, self.rows, self.env_runner_group = None, math.nan, [], None
         self.callbacks = make_callbacks(config)
         try:
@@ -252,7 +258,7 @@ class FastDQN(Algorithm):
     def _setup_logdir(self) -> None:
         """Only a Tune trial has one. RLlib's would make it in the home directory."""
         if self._storage:
-            super()._setup_logdir()
+            Trainable._setup_logdir(self)
 
     @classmethod
     def _read(cls, config: Any) -> FastDQNConfig:

@@ -61,7 +61,7 @@ class FastDQNConfig(AlgorithmConfig):
         self.placement_strategy = "SPREAD"
         self.log_sys_usage = False
 
-    def training(self, **settings: Any) -> Self:  # type: ignore[override]
+    def training(self, **settings: Any) -> Self:
         """Set any key of `DQNSettings`, or of RLlib's DQN."""
         inherited = inspect.signature(super().training).parameters
         for name, value in settings.items():
@@ -87,7 +87,12 @@ class FastDQNConfig(AlgorithmConfig):
 
     @train_batch_size_per_learner.setter
     def train_batch_size_per_learner(self, value: int) -> None:
-        self._train_batch_size_per_learner = value
+        self["_train_batch_size_per_learner"] = value
+
+    def get_state(self) -> dict[str, Any]:
+        """RLlib's drops each -1, which is its mark for a deprecated setting, and so would hide a mistake."""
+        marked = {name: value for name, value in vars(self).items() if name in _HONOURED and value == -1}
+        return marked | super().get_state()
 
     def settings(self) -> DQNSettings:
         """What this config trains with."""
@@ -100,7 +105,7 @@ class FastDQNConfig(AlgorithmConfig):
         for name in changed:
             if name not in vars(_pristine()):
                 raise InputError(_unknown(name))
-        for name, value in dict(self.evaluation_config or {}).items():
+        for name, value in dict(self["evaluation_config"] or {}).items():
             if name != "env_config" and (name, value) != ("explore", False):
                 changed[f"evaluation_config[{name!r}]"] = value
         if self.batch_mode not in ("truncate_episodes", "complete_episodes"):
@@ -109,6 +114,8 @@ class FastDQNConfig(AlgorithmConfig):
         for name, least in _COUNTS.items():
             if not isinstance(self[name], int) or self[name] < least:
                 raise InputError(f"{name} should be a whole number from {least} up, not {self[name]!r}.")
+        if not (self["seed"] is None or (isinstance(self["seed"], int) and 0 <= self["seed"] < 2**63)):
+            raise InputError(f"seed should be None or a whole number from 0 below 2**63, not {self.seed!r}.")
         check_callbacks(self)
         self.settings()
 

@@ -1,7 +1,9 @@
 """The Q-network as a torch RLModule."""
 
+import logging
 import operator
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import reduce
 from typing import Any, Self
 
@@ -38,6 +40,10 @@ class QModule(TorchRLModule):
     scale: Tensor
     output_unit: Tensor
     epsilon: Tensor
+
+    def __init__(self, **arguments: Any) -> None:
+        with _without_rllibs_own_deprecation():
+            super().__init__(**arguments)
 
     @classmethod
     def viewing(cls, model: Model, env: Env) -> Self:
@@ -91,11 +97,16 @@ class QModule(TorchRLModule):
 
     def features(self) -> Features:
         shift, scale = self.shift.cpu().numpy().copy(), self.scale.cpu().numpy().copy()
+        shift, scale = (buffer.cpu().numpy().copy() for buffer in (self.shift, self.scale))
         return Features(self._categories, shift, scale, self.output_unit.item())
 
     def get_state(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
         """A copy, where RLlib's would go on changing with the live weights."""
         return {name: np.array(array) for name, array in super().get_state(*args, **kwargs).items()}
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        """RLlib's would skip missing keys, and round `output_unit`."""
+        self.load_state_dict({name: torch.tensor(array) for name, array in state.items()})
 
     def _forward(self, batch: Mapping[str, Any], **kwargs: Any) -> dict[str, Any]:
         values = self.net(self._inputs(batch[Columns.OBS])) * self.output_unit
@@ -136,3 +147,18 @@ class QModule(TorchRLModule):
     def _tensor(self, array: Any) -> Tensor:
         tensor = array if isinstance(array, Tensor) else torch.from_numpy(np.array(array))
         return tensor.to(self.shift.device, torch.float32)
+
+
+@contextmanager
+def _without_rllibs_own_deprecation() -> Iterator[None]:
+    """Each RLModule builds an RLModuleConfig, and RLlib then warns its user against doing that."""
+
+    def relevant(record: logging.LogRecord) -> bool:
+        return "RLModuleConfig" not in record.getMessage()
+
+    logger = logging.getLogger("ray._common.deprecation")
+    logger.addFilter(relevant)
+    try:
+        yield
+    finally:
+        logger.removeFilter(relevant)

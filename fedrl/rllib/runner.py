@@ -60,6 +60,7 @@ class FastDQNEnvRunner(EnvRunner):
     def __init__(
         self, *, config: FastDQNConfig, env_creator: Creator, worker_index: int, seed: int, stream: int
     ) -> None:
+        config = config.copy(copy_frozen=False).debugging(seed=seed % 2**31)  # for NumPy's global generator
         super().__init__(config=config, worker_index=worker_index)
         self._settings = config.settings().model_copy(update={"device": "cpu"})
         context = EnvContext(config.env_config, worker_index, remote=True, num_workers=config.num_env_runners)

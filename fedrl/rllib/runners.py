@@ -113,7 +113,7 @@ class Runners(EnvRunnerGroup):
             # By default an actor joins its trial's placement group, which is spread already.
             scheduling_strategy=None if get_current_placement_group() else "SPREAD",
         )
-        actor = remote.remote(
+        actor: Any = remote.remote(
             config=self._remote_config_obj_ref,
             env_creator=self._env_creator,
             worker_index=index,
