@@ -17,7 +17,8 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 import fedrl_envs  # noqa: F401  (registers our envs)
 from fedrl.errors import InputError
-from fedrl.job.schema import Job
+from fedrl.job.schema import Agent, Job
+from fedrl.rewards import OwnReward
 from fedrl_envs.mdp import MDP, ModelTooLargeError
 from fedrl_envs.models import model_of
 
@@ -87,6 +88,17 @@ def make_env(job: Job, args: Mapping[str, Any] | None = None) -> Env:
     except Exception as error:
         cause = _cause(error).partition(" was raised from the environment creator")[0]
         raise InputError(f"Cannot make {job.env.id}: {cause}") from error
+
+
+def agent_env(job: Job, agent: Agent, spec: EnvSpec | None = None) -> Env:
+    """One agent's env. A worker passes the driver's `spec`."""
+    if spec is not None:
+        register(spec)
+    env = make_env(job, agent.args)
+    if agent.reward is None:
+        return env
+    import_user_module(job, agent.reward.function.partition(":")[0])
+    return OwnReward(env, agent.reward)
 
 
 def finite_model(env: Env) -> MDP | None:

@@ -4,15 +4,19 @@ import logging
 import math
 from collections.abc import Callable
 from hashlib import blake2b
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from gymnasium.spaces import Discrete
 from numpy.typing import NDArray
 
 from fedrl.environments import Env
-from fedrl.errors import InputError
+from fedrl.errors import InputError, NotFiniteError
 from fedrl.layout import Layout
+from fedrl.tabular.q_learning import first_best
+
+if TYPE_CHECKING:
+    from fedrl.networks.model import Model
 
 log = logging.getLogger("fedrl")
 
@@ -23,6 +27,21 @@ Chooser = Callable[[NDArray[Any], NDArray[np.bool_]], int]
 """(flat observation, mask) -> the action's index from 0."""
 
 
+def discrete_actions(env: Env) -> Any:
+    if not isinstance(env.action_space, Discrete):
+        raise InputError(f"Actions must be Discrete, and this env's are {env.action_space}.")
+    return env.action_space
+
+
+def seed_of(*parts: object, bits: int = 31) -> int:
+    """By default it fits the seeds of every library."""
+    return int.from_bytes(blake2b(repr(parts).encode(), digest_size=8).digest()) >> (64 - bits)
+
+
+def greedy_chooser(model: "Model") -> Chooser:
+    return lambda observation, mask: first_best(model.predict_one(observation), 0, mask)
+
+
 class Stepper:
     """An env with flat observations, actions from 0, and each episode seeded from (stream, its number).
 
@@ -30,11 +49,10 @@ class Stepper:
     """
 
     def __init__(self, env: Env, *stream: object) -> None:
-        if not isinstance(env.action_space, Discrete):
-            raise InputError(f"Actions must be Discrete, and this env's are {env.action_space}.")
+        actions = discrete_actions(env)
         self.env, self.stream = env, stream
         self.layout = Layout.of(env.observation_space)
-        self.first_action, self.actions = int(env.action_space.start), int(env.action_space.n)
+        self.first_action, self.actions = int(actions.start), int(actions.n)
         self._all_valid = np.ones(self.actions, np.bool_)
         self.masked = False
         """Whether the env has given an action mask."""
@@ -43,8 +61,7 @@ class Stepper:
     def reset(self, episode: int) -> None:
         self.episode, self.total = episode, 0.0
         self.taken: list[int] = []
-        seed = int.from_bytes(blake2b(repr((*self.stream, episode)).encode(), digest_size=4).digest()) >> 1
-        observation, self.info = self.env.reset(seed=seed)
+        observation, self.info = self.env.reset(seed=seed_of(*self.stream, episode))
         self.observation = self.layout.flatten(observation)
         self.mask = self._read_mask(False)
 
@@ -53,7 +70,7 @@ class Stepper:
         observation, paid, terminated, truncated, info = self.env.step(self.first_action + action)
         reward = float(paid)
         if not math.isfinite(reward):
-            raise InputError(
+            raise NotFiniteError(
                 f"The env gave a reward of {reward} in step {len(self.taken) + 1} of an episode."
             )
         self.observation, self.info = self.layout.flatten(observation), info

@@ -5,6 +5,10 @@ class InputError(ValueError):
     """The job, a file or an argument is wrong (exit status 2)."""
 
 
+class NotFiniteError(InputError):
+    """An env gave a reward or an observation that no learner can use."""
+
+
 class RunError(RuntimeError):
     """The input was valid, but the run could not finish (exit status 1)."""
 

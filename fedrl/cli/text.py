@@ -53,12 +53,17 @@ EFFORT = {
     "episodes": Figure("episodes", count),
     "env_steps": Figure("env steps", count),
     "updates": Figure("updates", count),
+    "exchanges": Figure("exchanges", count),
 }
 _AGENT_COLUMNS = {
     "weight": Figure("weight", "{:.3g}".format),
     "value": Figure("value", number),
     "mean_value": Figure("on all rewards", number),
     "eval_return": Figure("return", number),
+    "mean_eval_return": Figure("on all rewards", number),
+    "personal_value": Figure("personalised", number),
+    "personal_eval_return": Figure("personalised", number),
+    "absent_rounds": Figure("absent rounds", count),
     "dropped_rounds": Figure("dropped rounds", count),
 }
 _SEED_COLUMNS = {

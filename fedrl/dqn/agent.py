@@ -42,10 +42,6 @@ class Agent:
         self._adopted = False
         self._begin_own()
 
-    def configure(self, settings: DQNSettings) -> None:
-        self.settings = settings.resolved()
-        self.learner.configure(self.settings)
-
     def adopt(self, features: Features) -> None:
         """Go on from weights that were written into the network, and that expect these features."""
         self.model.set_features(features)

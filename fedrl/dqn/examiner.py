@@ -7,20 +7,15 @@ import numpy as np
 
 from fedrl.dqn.behaviour import greedy
 from fedrl.environments import Env, checksum, make_env, optional_model
-from fedrl.episodes import Chooser, Stepper, score
+from fedrl.episodes import Stepper, greedy_chooser, score
 from fedrl.job.schema import Job
 from fedrl.networks.features import Features
 from fedrl.networks.model import Model
 from fedrl.runs.policy import Policy
 from fedrl.runs.trainer import Metrics, State
-from fedrl.tabular.q_learning import first_best
 from fedrl.tabular.yardstick import Yardstick
 
 _STATES_AT_ONCE = 4096
-
-
-def greedy_chooser(model: Model) -> Chooser:
-    return lambda observation, mask: first_best(model.predict_one(observation), 0, mask)
 
 
 def greedy_scores(model: Model, stepper: Stepper, episodes: range) -> Metrics:

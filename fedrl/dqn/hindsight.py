@@ -6,9 +6,9 @@ import numpy as np
 from numba import njit
 
 from fedrl.dqn.goals import Goals
-from fedrl.dqn.replay import NO_STEP, TERMINATES, Batch, Replay, uniform
+from fedrl.dqn.replay import NO_STEP, TERMINATES, Batch, Replay
 from fedrl.layout import Layout
-from fedrl.tabular.sampling import random_bits
+from fedrl.tabular.sampling import random_bits, uniform
 
 _FUTURE, _FINAL, _EPISODE = range(3)
 

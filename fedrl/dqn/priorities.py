@@ -6,8 +6,8 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from fedrl.dqn.replay import Batch, uniform
-from fedrl.tabular.sampling import random_bits
+from fedrl.dqn.replay import Batch
+from fedrl.tabular.sampling import random_bits, uniform
 
 _SMALLEST_ERROR = 1e-6  # so that every step can be drawn again
 

@@ -7,7 +7,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from fedrl.tabular.sampling import random_bits
+from fedrl.tabular.sampling import random_bits, uniform
 
 NO_STEP = -1
 """The slot holds an episode's last observation, or the newest one. It is never sampled."""
@@ -112,12 +112,6 @@ class Replay:
 
 
 _ARRAYS = ("observations", "actions", "rewards", "lives", "invalid")
-
-
-@njit(cache=True, inline="always")
-def uniform(key: Any, counter: int) -> float:
-    """Number `counter` of a stream of floats in [0, 1)."""
-    return np.int64(random_bits(key, counter) >> np.uint64(11)) * 2.0**-53
 
 
 @njit(cache=True)

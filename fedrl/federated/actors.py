@@ -1,98 +1,117 @@
 """A federation on Ray: a parameter-server actor drives the rounds over actors that host the agents.
 
-No actor holds state that a call depends on. When one is lost, the driver replaces it and repeats the call.
+No actor holds state that a result depends on. When one is lost, the driver replaces it and repeats the call.
 """
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, TypeVar
 
 import ray
-from ray.exceptions import ObjectLostError, RayActorError, RayTaskError
+from ray.exceptions import GetTimeoutError, ObjectLostError, RayActorError, RayTaskError
 
 from fedrl.errors import RunError
 from fedrl.federated.agent import Agent, Host
-from fedrl.federated.messages import Replies, Request, merge
+from fedrl.federated.messages import Replies, Request
+from fedrl.federated.remote import RemoteAgents
 from fedrl.federated.server import Server, ServerState
+from fedrl.job.federated import FederatedSettings
+from fedrl.job.schema import Job
 from fedrl.runtime.resources import free_cpus, require
 
+Outcome = TypeVar("Outcome")
+
 _ATTEMPTS = 10  # at one call, so that an agent that always crashes its process ends the run
-
-
-@dataclass
-class RemoteAgents:
-    """Agent i lives in host i modulo the number of hosts."""
-
-    hosts: list[Any]
-
-    def ask(self, request: Request, agents: Sequence[int]) -> Replies:
-        calls = [host.ask.remote(request, own) for host, own in self.split(agents)]
-        return merge(ray.get(calls))
-
-    def split(self, agents: Sequence[int]) -> list[tuple[Any, list[int]]]:
-        shares: list[list[int]] = [[] for _ in self.hosts]
-        for agent in agents:
-            shares[agent % len(shares)].append(agent)
-        return [(host, own) for host, own in zip(self.hosts, shares, strict=True) if own]
+_HOSTS_UNDER_A_TIMEOUT = 16  # at least, since a slow agent holds up those that share its host
+_SIGN_OF_LIFE_SECONDS = 0.5
 
 
 class AgentHost(Host):
     """The actor that hosts agents."""
 
 
-class ParameterServer(Server):
+class ParameterServer:
     """The actor that drives the rounds."""
+
+    def __init__(self, server: Server, timeout: float | None, quorum: float) -> None:
+        self.server, self.agents = server, RemoteAgents([], timeout, quorum)
+
+    def play(self, state: ServerState, hosts: list[Any], until: int) -> tuple[ServerState, list[Any], bool]:
+        self.agents.hosts, self.agents.lost = hosts, False
+        return *self.server.play(state, self.agents, until), self.agents.lost
 
 
 class OnRay:
     """The driver's handle on the actors. The agents' models go to their hosts, never through the server."""
 
-    def __init__(
-        self, server: Server, agents: list[Agent], actors: Literal["auto"] | int, cpus: float | None
-    ) -> None:
+    def __init__(self, server: Server, agents: list[Agent], job: Job) -> None:
+        settings, actors, cpus = job.algorithm, job.resources.actors, job.resources.cpus
+        assert isinstance(settings, FederatedSettings)
         free = max(free_cpus(), 1.0)
-        count = min(len(agents), max(int(free / (cpus or 1)), 1) if actors == "auto" else actors)
+        if actors == "auto":
+            actors = max(
+                int(free / (cpus or 1)), _HOSTS_UNDER_A_TIMEOUT if settings.timeout and not cpus else 1
+            )
+        count = min(len(agents), actors)
         self._cpus = cpus or min(1.0, math.floor(free / count * 100) / 100)
-        require([{"CPU": self._cpus}] * count)
+        self._gpus = 0.0 if settings.device == "cpu" else math.floor(100 / count) / 100
+        require([{"CPU": self._cpus, "GPU": self._gpus}] * count)
 
         self._rules = server
         self._shares = [dict(list(enumerate(agents))[host::count]) for host in range(count)]
-        self._agents = RemoteAgents([self._start_host(share, self._cpus) for share in self._shares])
+        hosts = [self._start_host(share, self._cpus) for share in self._shares]
+        self._agents = RemoteAgents(hosts, settings.timeout, settings.quorum)
         self._server = self._start_server()
 
     def wait_until_ready(self) -> None:
-        self._results(lambda: [actor.__ray_ready__.remote() for actor in (self._server, *self._agents.hosts)])
+        self._insisting(lambda: ray.get([actor.__ray_ready__.remote() for actor in self._actors()]))
 
     def close(self) -> None:
-        for actor in (self._server, *self._agents.hosts):
+        for actor in self._actors():
             ray.kill(actor)
 
+    def ask(self, request: Request, agents: Sequence[int]) -> Replies:
+        return self._insisting(lambda: self._agents.ask(request, agents))
+
     def play(self, state: ServerState, until: int) -> tuple[ServerState, list[dict[str, Any]]]:
-        [(state, rows)] = self._results(lambda: [self._server.play.remote(state, self._agents, until)])
-        return state, rows
+        played: Any = self._insisting(
+            lambda: ray.get(self._server.play.remote(state, self._agents.hosts, until))
+        )
+        moved, rows, lost = played
+        if lost:
+            self._replace_the_lost()
+        return moved, rows
 
     def play_alone(self, states: list[ServerState], until: int) -> list[ServerState]:
-        parts = self._results(
-            lambda: [
+        def calls() -> list[Any]:
+            return [
                 host.play_alone.remote(self._rules, {agent: states[agent] for agent in own}, until)
                 for host, own in self._agents.split(range(len(states)))
             ]
-        )
-        played = {agent: state for part in parts for agent, state in part.items()}
+
+        played = {
+            agent: state
+            for part in self._insisting(lambda: ray.get(calls()))
+            for agent, state in part.items()
+        }
         return [played[agent] for agent in range(len(states))]
 
+    def _actors(self) -> list[Any]:
+        return [self._server, *self._agents.hosts]
+
     def _start_host(self, agents: dict[int, Agent], cpus: float) -> Any:
-        return ray.remote(AgentHost).options(num_cpus=cpus, scheduling_strategy="SPREAD").remote(agents)
+        options = {"num_cpus": cpus, "num_gpus": self._gpus, "scheduling_strategy": "SPREAD"}
+        return ray.remote(AgentHost).options(**options).remote(agents)
 
     def _start_server(self) -> Any:
-        return ray.remote(ParameterServer).options(num_cpus=0).remote(**vars(self._rules))
+        patience = self._agents.timeout, self._agents.quorum
+        return ray.remote(ParameterServer).options(num_cpus=0).remote(self._rules, *patience)
 
-    def _results(self, calls: Callable[[], list[Any]]) -> list[Any]:
-        """Make the calls until they come through. An actor's own exception is raised unwrapped."""
+    def _insisting(self, call: Callable[[], Outcome]) -> Outcome:
+        """Make the call until it comes through. An actor's own exception is raised unwrapped."""
         for _ in range(_ATTEMPTS):
             try:
-                return list(ray.get(calls()))
+                return call()
             except (RayTaskError, RayActorError, ObjectLostError) as error:
                 cause: BaseException = error
                 while isinstance(cause, RayTaskError):
@@ -103,18 +122,23 @@ class OnRay:
         raise RunError(f"Actors were lost {_ATTEMPTS} times in a row. The last time: {cause}")
 
     def _replace_the_lost(self) -> None:
-        for index, host in enumerate(self._agents.hosts):
-            if _lost(host):  # its node may be gone too, and then it squeezes in on another
-                cpus = self._cpus if free_cpus() >= self._cpus else 0
-                self._agents.hosts[index] = self._start_host(self._shares[index], cpus)
-        if _lost(self._server):
+        signs = [actor.__ray_ready__.remote() for actor in self._actors()]
+        ray.wait(signs, num_returns=len(signs), timeout=self._agents.timeout and _SIGN_OF_LIFE_SECONDS)
+        server_lost, *hosts_lost = map(_failed, signs)
+        for index in (index for index, lost in enumerate(hosts_lost) if lost):
+            ray.kill(self._agents.hosts[index])
+            cpus = self._cpus if free_cpus() >= self._cpus else 0  # if its node is gone, it squeezes in
+            self._agents.hosts[index] = self._start_host(self._shares[index], cpus)
+        if server_lost:
+            ray.kill(self._server)
             self._server = self._start_server()
 
 
-def _lost(actor: Any) -> bool:
+def _failed(call: Any) -> bool:
     try:
-        ray.get(actor.__ray_ready__.remote())
+        ray.get(call, timeout=0)
+    except GetTimeoutError:
+        return False
     except RayActorError:
-        ray.kill(actor)
         return True
     return False

@@ -5,12 +5,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fedrl.federated.messages import AnchorRequest, Replies, Request
+from fedrl.errors import InputError
+from fedrl.federated.messages import AnchorRequest, Replies, Request, ScoreRequest
 from fedrl.federated.rules import Vector, local_update
 from fedrl.federated.server import Server, ServerState
 
 Estimator = Callable[[Vector, int, int], tuple[Vector, int]]
-"""(parameters, round, local step) -> (gradient, env steps spent). The same call gives the same result."""
+"""(parameters, round, local step) -> (gradient, env steps spent).
+
+Given the same calls for the earlier steps of its round, a call gives the same result.
+"""
 
 
 @dataclass
@@ -19,38 +23,42 @@ class Agent:
 
     estimate: Estimator
     local_steps: int
-    _anchored: tuple[AnchorRequest, Vector] | None = None
+    pace: float = 1.0
+    """H / H_i, which multiplies the step size, so that all agents go equally far in a round."""
+    score: Callable[[ScoreRequest], Vector] | None = None
+    name: str = "agent"
+    _anchored: tuple[int, Vector, Vector] | None = None
 
     def answer(self, request: Request) -> tuple[Vector, int]:
-        """An anchor or an update, and the env steps that it took."""
-        env_steps = 0
+        """An anchor, an update or a score, and the training steps that it took."""
+        x, env_steps = request.parameters, 0
+        if isinstance(request, ScoreRequest):
+            assert self.score is not None
+            return self.score(request), 0
 
         def gradient(y: Vector, step: int) -> Vector:
             nonlocal env_steps
             estimate, spent = self.estimate(y, request.round, step)
             env_steps += spent
+            if step == 0:
+                self._anchored = request.round, x, estimate
             return estimate
 
-        x = request.parameters
         if isinstance(request, AnchorRequest):
-            anchor = gradient(x, 0)
-            self._anchored = request, anchor
-            return anchor, env_steps
+            return gradient(x, 0), env_steps
+        correction: Vector | float = 0.0
         if request.mean_anchor is None:
-            update = local_update(x, gradient(x, 0), 0.0, gradient, request.lr, self.local_steps)
+            anchor = gradient(x, 0)
         else:
-            anchor = self._anchor(request.round, x)
-            update = local_update(
-                x, anchor, request.mean_anchor - anchor, gradient, request.lr, self.local_steps
-            )
+            anchor = self._anchor(request.round, x, gradient)
+            correction, env_steps = request.mean_anchor - anchor, 0  # the anchor's reply counted its steps
+        update = local_update(x, anchor, correction, gradient, request.lr * self.pace, self.local_steps)
         return update, env_steps
 
-    def _anchor(self, round_: int, x: Vector) -> Vector:
-        if self._anchored is not None:
-            asked, anchor = self._anchored
-            if asked.round == round_ and np.array_equal(asked.parameters, x):
-                return anchor
-        return self.estimate(x, round_, 0)[0]
+    def _anchor(self, round_: int, x: Vector, gradient: Callable[[Vector, int], Vector]) -> Vector:
+        if self._anchored and self._anchored[0] == round_ and np.array_equal(self._anchored[1], x):
+            return self._anchored[2]
+        return gradient(x, 0)
 
 
 @dataclass
@@ -61,12 +69,15 @@ class Host:
 
     @np.errstate(over="ignore", invalid="ignore")  # the server drops and names what is not finite
     def ask(self, request: Request, agents: Sequence[int]) -> Replies:
-        vectors = np.empty((len(agents), len(request.parameters)), request.parameters.dtype)
-        env_steps = 0
-        for row, agent in enumerate(agents):
-            vectors[row], spent = self.agents[agent].answer(request)
+        vectors, env_steps = [], 0
+        for agent in agents:
+            try:
+                vector, spent = self.agents[agent].answer(request)
+            except InputError as error:
+                raise InputError(f"{self.agents[agent].name}: {error}") from error
+            vectors.append(vector)
             env_steps += spent
-        return Replies(np.array(agents, np.intp), vectors, env_steps)
+        return Replies(np.array(agents, np.intp), np.array(vectors), env_steps)
 
     def play_alone(
         self, server: Server, states: dict[int, ServerState], until: int
@@ -74,6 +85,6 @@ class Host:
         """Train each agent as a federation of one, with no communication."""
         played = {}
         for agent, state in states.items():
-            own = replace(server, names=[server.names[agent]], weights=np.ones(1))
+            own = replace(server, names=[server.names[agent]], weights=np.ones(1), corrected=True)
             played[agent], _ = own.play(state, Host({0: self.agents[agent]}), until)
         return played

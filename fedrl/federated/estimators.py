@@ -42,6 +42,7 @@ class Sampled:
     rollouts: int
     seed: int
     agent: int
+    baseline: bool = True
 
     def __call__(self, parameters: Vector, round_: int, step: int) -> tuple[Vector, int]:
         return sampled_gradient(
@@ -52,5 +53,6 @@ class Sampled:
             self.entropy,
             self.horizon,
             self.rollouts,
+            self.baseline,
             (self.seed, self.agent, round_, step),
         )

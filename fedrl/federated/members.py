@@ -7,7 +7,8 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from fedrl.environments import finite_model, make_env, takes_argument
+from fedrl.environments import agent_env, finite_model, optional_model, takes_argument
+from fedrl.episodes import discrete_actions
 from fedrl.errors import InputError
 from fedrl.job.schema import Agent, Job
 from fedrl_envs.mdp import MDP
@@ -16,7 +17,9 @@ from fedrl_envs.mdp import MDP
 @dataclass(frozen=True)
 class Member:
     name: str
-    weight: float
+    share: float
+    """Its normalised weight."""
+    entry: Agent
     observation_space: gym.Space[Any]
     action_space: gym.Space[Any]
     model: MDP | None
@@ -35,12 +38,15 @@ def agent_entries(job: Job) -> list[Agent]:
 def gather(job: Job) -> list[Member]:
     """Make each agent's env, and refuse an agent whose states or actions differ from the first one's."""
     members: list[Member] = []
-    for entry in agent_entries(job):
+    entries = agent_entries(job)
+    weights = np.array([entry.weight for entry in entries])
+    weights /= weights.max()  # so that their sum cannot overflow
+    model_of = optional_model if getattr(job.algorithm, "asks_for_network", False) else finite_model
+    for entry, share in zip(entries, (weights / weights.sum()).tolist(), strict=True):
         try:
-            with make_env(job, entry.args) as env:
-                member = Member(
-                    str(entry.name), entry.weight, env.observation_space, env.action_space, finite_model(env)
-                )
+            with agent_env(job, entry) as env:
+                spaces = env.observation_space, discrete_actions(env)
+                member = Member(str(entry.name), share, entry, *spaces, model_of(env))
         except InputError as error:
             raise InputError(f"{entry.name}: {error}") from error
         members.append(member)

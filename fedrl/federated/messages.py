@@ -1,4 +1,4 @@
-"""All that passes between the server and its agents: parameters, step sizes, gradients and updates."""
+"""All that passes to and from agents: parameters, step sizes, gradients, updates and scores."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
@@ -22,7 +22,15 @@ class UpdateRequest(NamedTuple):
     """None asks for uncorrected steps."""
 
 
-Request = AnchorRequest | UpdateRequest
+class ScoreRequest(NamedTuple):
+    """The reply is the mean return and the success rate, or NaN for the latter, of greedy episodes."""
+
+    parameters: Vector
+    first_episode: int
+    episodes: int
+
+
+Request = AnchorRequest | UpdateRequest | ScoreRequest
 
 
 class Replies(NamedTuple):

@@ -1,5 +1,6 @@
 """What a federation on finite models maximises: the weighted mean of its agents' exact values."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -24,13 +25,14 @@ class Objective:
     def shared_dynamics(self) -> bool:
         return all(self.models[0].same_dynamics(model) for model in self.models[1:])
 
-    def values(self, parameters: Vector) -> Vector:
+    def values(self, parameters: Vector, agents: Sequence[int] | None = None) -> Vector:
         """Each agent's value of one table of logits."""
         mask = self.models[0].mask
         policy = softmax(parameters.reshape(mask.shape), mask)
         shared = occupancy(self.models[0], policy, self.gamma) if self.shared_dynamics else None
-        values = np.empty(len(self.models))
-        for agent, model in enumerate(self.models):
+        models = self.models if agents is None else [self.models[agent] for agent in agents]
+        values = np.empty(len(models))
+        for agent, model in enumerate(models):
             visits = occupancy(model, policy, self.gamma) if shared is None else shared
             values[agent] = visits @ policy_rewards(model, policy, self.entropy)
         return values

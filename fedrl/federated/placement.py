@@ -3,16 +3,19 @@
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Protocol
 
+from fedrl.environments import user_modules
 from fedrl.federated.agent import Agent, Host
+from fedrl.federated.messages import Agents, Replies, Request
 from fedrl.federated.server import Server, ServerState
-from fedrl.job.schema import Resources
+from fedrl.job.schema import Job
 from fedrl.runs.trainer import warn_unused
 
 
-class Placement(Protocol):
+class Placement(Agents, Protocol):
+    """Its own `ask` is for scores, which do not pass through the server."""
+
     def play(self, state: ServerState, until: int) -> tuple[ServerState, list[dict[str, Any]]]: ...
 
     def play_alone(self, states: list[ServerState], until: int) -> list[ServerState]: ...
@@ -23,26 +26,32 @@ class InProcess:
     server: Server
     host: Host
 
+    def ask(self, request: Request, agents: Sequence[int]) -> Replies:
+        return self.host.ask(request, agents)
+
     def play(self, state: ServerState, until: int) -> tuple[ServerState, list[dict[str, Any]]]:
         return self.server.play(state, self.host, until)
 
     def play_alone(self, states: list[ServerState], until: int) -> list[ServerState]:
         return list(self.host.play_alone(self.server, dict(enumerate(states)), until).values())
 
+    def close(self) -> None:
+        for agent in self.host.agents.values():
+            getattr(agent.estimate, "close", lambda: None)()
+
 
 @contextmanager
-def place(
-    server: Server, agents: list[Agent], resources: Resources, address: str | None, modules: Sequence[Path]
-) -> Iterator[Placement]:
-    if resources.actors == 0:
+def place(server: Server, agents: list[Agent], job: Job, address: str | None) -> Iterator[Placement]:
+    if job.resources.actors == 0:
         warn_unused(address)
-        yield InProcess(server, Host(dict(enumerate(agents))))
+        with closing(InProcess(server, Host(dict(enumerate(agents))))) as in_process:
+            yield in_process
         return
     from fedrl.runtime.session import session
 
-    with session(address, modules):
+    with session(address, user_modules(job)):
         from fedrl.federated.actors import OnRay
 
-        with closing(OnRay(server, agents, resources.actors, resources.cpus)) as placement:
-            placement.wait_until_ready()
-            yield placement
+        with closing(OnRay(server, agents, job)) as on_ray:
+            on_ray.wait_until_ready()
+            yield on_ray

@@ -4,7 +4,7 @@ From the server's parameters x:
 
 1. Agent i computes its gradient at x, the anchor a_i. The server returns a = `weighted_mean` of them.
 2. Each agent computes its `local_update`, with the correction a - a_i.
-3. The server takes the `server_step`.
+3. The server takes the `server_step`, along the `weighted_mean` of the updates.
 
 FedAvg is the same round with no correction.
 """
@@ -41,5 +41,5 @@ def local_update(
     return y - x
 
 
-def server_step(x: Vector, updates: Vector, weights: Vector, server_lr: float) -> Vector:
-    return x + server_lr * weighted_mean(updates, weights)
+def server_step(x: Vector, mean_update: Vector, server_lr: float) -> Vector:
+    return x + server_lr * mean_update

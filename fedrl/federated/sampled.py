@@ -28,6 +28,7 @@ def sampled_gradient(
     entropy: float,
     horizon: int,
     rollouts: int,
+    baseline: bool,
     key: tuple[int, int, int, int],
 ) -> tuple[Any, int]:
     """The flat gradient at the flat `logits`, and the steps taken. `key` fixes the random numbers."""
@@ -82,7 +83,7 @@ def sampled_gradient(
         for k in range(rollouts):
             if states[t, k] != END:
                 state, half = np.uint64(states[t, k]), np.uint64(1 - (k & 1))
-                advantage = returns[t, k] - by_time[t, half] - by_state[state, half]
+                advantage = returns[t, k] - baseline * (by_time[t, half] + by_state[state, half])
                 gradient[state, np.uint64(actions[t, k])] += weight * advantage
         weight *= gamma
     for visited in range(n_states):

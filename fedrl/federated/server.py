@@ -1,25 +1,28 @@
 """The parameter server's side of a round. It sees vectors only, and does not know where agents run."""
 
+import math
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fedrl.errors import RunError
-from fedrl.federated.messages import Agents, AnchorRequest, Replies, Request, UpdateRequest
+from fedrl.federated.messages import Agents, AnchorRequest, Replies, UpdateRequest
+from fedrl.federated.optimizers import MOMENTS, direction
 from fedrl.federated.rules import Vector, server_step, weighted_mean
-from fedrl.federated.step_size import default_lr, track_scale
+from fedrl.federated.step_size import TABLE_REACH, default_lr, track_scale
+
+TOTALS = ("env_steps", "exchanges", "bytes_down", "bytes_up")
 
 
 class ServerState(NamedTuple):
     round: int
     parameters: Vector
     scale: Vector
-    env_steps: int
-
-    @classmethod
-    def start(cls, parameters: Vector) -> "ServerState":
-        return cls(0, parameters, np.zeros(parameters.shape), 0)
+    """Of the gradients, for the default step size."""
+    moments: Vector
+    totals: dict[str, int]
 
 
 @dataclass(frozen=True)
@@ -29,9 +32,18 @@ class Server:
     corrected: bool
     local_steps: int
     lr: float | None
-    server_lr: float
+    server_lr: float = 1.0
+    optimizer: str = "sgd"
+    momentum: float = 0.0
+    fraction: float = 1.0
+    seed: int = 0
+    reach: float = TABLE_REACH
     lr_limit: float = np.inf
-    """Caps the default step size."""
+    """With `reach`, this shapes the default step size."""
+
+    def start(self, parameters: Vector) -> ServerState:
+        moments = np.zeros((MOMENTS[self.optimizer], len(parameters)), parameters.dtype)
+        return ServerState(0, parameters, np.zeros(parameters.shape), moments, dict.fromkeys(TOTALS, 0))
 
     def play(
         self, state: ServerState, agents: Agents, until: int
@@ -45,51 +57,77 @@ class Server:
 
     @np.errstate(over="ignore", invalid="ignore")  # what is not finite is dropped, or ends the run
     def _play_round(self, state: ServerState, agents: Agents) -> tuple[ServerState, dict[str, Any]]:
-        round_, x, scale, env_steps = state
-        present = list(range(len(self.names)))
-        mean_anchor = None
-        row: dict[str, Any] = {}
+        round_, x, scale, moments, _ = state
+        talk = _Exchanges(self.names, agents, Counter(state.totals))
+        present, mean_anchor, norms = list(range(len(self.names))), None, {}
 
         # FedAvg sends anchors only until the default step size has a scale; then its updates show it.
         if self.corrected or (self.lr is None and not scale.any()):
-            anchors = self._ask(agents, AnchorRequest(round_, x), present)
+            anchors = talk.ask(AnchorRequest(round_, x), present)
             present, weights = anchors.agents.tolist(), self.weights[anchors.agents]
-            env_steps += anchors.env_steps
             if self.lr is None:
                 scale = track_scale(scale, anchors.vectors, weights)
             if self.corrected:
                 mean_anchor = weighted_mean(anchors.vectors, weights)
-                row["gradient_norm"] = _norm(mean_anchor)
+                norms["gradient_norm"] = _norm(mean_anchor)
 
-        lr = self.lr or default_lr(scale, round_, self.local_steps, self.lr_limit).astype(x.dtype)
-        updates = self._ask(agents, UpdateRequest(round_, x, lr, mean_anchor), present)
+        lr = self.lr or default_lr(scale, round_, self.local_steps, self.reach, self.lr_limit).astype(x.dtype)
+        updates = talk.ask(UpdateRequest(round_, x, lr, mean_anchor), self._cohort(present, round_))
         weights = self.weights[updates.agents]
-        env_steps += updates.env_steps
         if self.lr is None and not self.corrected and scale.any():
             # An update sums H gradients, whose noise adds up as sqrt(H).
-            scale = track_scale(scale, updates.vectors / (lr * np.sqrt(self.local_steps)), weights)
+            scale = track_scale(scale, updates.vectors / (lr * math.sqrt(self.local_steps)), weights)
 
-        moved = server_step(x, updates.vectors, weights, self.server_lr)
+        update, moments = direction(
+            self.optimizer, weighted_mean(updates.vectors, weights), moments, round_, self.momentum
+        )
+        moved = server_step(x, update, self.server_lr)
         if not np.isfinite(moved).all():
             raise RunError(f"The parameters overflowed in round {round_ + 1}. Lower lr or server_lr.")
-        row["update_norm"] = _norm(moved - x)
-        if len(updates.agents) < len(self.names):
-            row["dropped"] = [self.names[i] for i in np.setdiff1d(np.arange(len(self.names)), updates.agents)]
-        state = ServerState(round_ + 1, moved, scale, env_steps)
-        return state, {"rounds": state.round, "env_steps": env_steps, **row}
+        row = {"rounds": round_ + 1, **talk.totals, **norms, "update_norm": _norm(moved - x), **talk.absences}
+        return ServerState(round_ + 1, moved, scale, moments, dict(talk.totals)), row
 
-    def _ask(self, agents: Agents, request: Request, present: list[int]) -> Replies:
+    def _cohort(self, present: list[int], round_: int) -> list[int]:
+        size = max(round(self.fraction * len(present)), 1)
+        if size == len(present):
+            return present
+        return sorted(
+            np.random.default_rng([self.seed, round_]).choice(present, size, replace=False).tolist()
+        )
+
+
+class _Exchanges:
+    """One round's requests. It counts them, and notes who was `absent` and whose reply was `dropped`."""
+
+    def __init__(self, names: list[str], agents: Agents, totals: Counter[str]) -> None:
+        self.names, self.agents, self.totals = names, agents, totals
+        self.absences: dict[str, list[str]] = {}
+
+    def ask(self, request: AnchorRequest | UpdateRequest, asked: list[int]) -> Replies:
         """The finite replies in the order of the agents, whatever the order of arrival."""
-        replies = agents.ask(request, present)
-        order = np.argsort(replies.agents)
-        kept = order[np.all(np.isfinite(replies.vectors), axis=1)[order]]
+        agents, vectors, env_steps = self.agents.ask(request, asked)
+        sent = sum(part.nbytes for part in request if isinstance(part, np.ndarray))
+        self.totals.update(
+            env_steps=env_steps, exchanges=1, bytes_down=sent * len(asked), bytes_up=vectors.nbytes
+        )
+
+        finite = np.all(np.isfinite(vectors), axis=1)
+        order = np.argsort(agents)
+        kept = order[finite[order]]
+        if len(kept) < len(asked):
+            self._note("absent", np.setdiff1d(asked, agents))
+            self._note("dropped", np.sort(agents[~finite]))
         if not len(kept):
-            names = ", ".join(self.names[i] for i in present[:5]) + (", ..." if len(present) > 5 else "")
+            names = ", ".join(self.names[i] for i in asked[:5]) + (", ..." if len(asked) > 5 else "")
             raise RunError(
                 f"No agent gave a finite reply in round {request.round + 1} ({names}). "
                 "Check the rewards, or lower lr."
             )
-        return Replies(replies.agents[kept], replies.vectors[kept], replies.env_steps)
+        return Replies(agents[kept], vectors[kept], env_steps)
+
+    def _note(self, key: str, agents: Any) -> None:
+        if len(agents):
+            self.absences.setdefault(key, []).extend(self.names[agent] for agent in agents)
 
 
 def _norm(vector: Vector) -> float:

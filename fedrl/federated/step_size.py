@@ -9,7 +9,8 @@ import numpy as np
 
 from fedrl.federated.rules import Vector, weighted_mean
 
-REACH = 0.7  # how far a parameter moves in the first round if all agents agree on it
+TABLE_REACH = 0.7  # how far a parameter moves in the first round if all agents agree on it
+NETWORK_REACH = 0.01
 MEMORY = 0.9  # the share of the scale that a round keeps
 FLOOR = 0.03  # this share of the largest size is added to each, so a rare state takes no wild step
 PATIENCE = 200  # rounds until the reach has fallen by a factor of sqrt(2)
@@ -24,12 +25,12 @@ def track_scale(scale: Vector, gradients: Vector, weights: Vector) -> Vector:
     return unit * np.sqrt(np.maximum(latest, MEMORY * np.square(scale / unit) + (1 - MEMORY) * latest))
 
 
-def default_lr(scale: Vector, round_: int, local_steps: int, limit: float) -> Vector:
+def default_lr(scale: Vector, round_: int, local_steps: int, reach: float, limit: float) -> Vector:
     """A step size for each parameter, of at most `limit`."""
     largest = scale.max()
     if largest == 0:
         return scale
-    reach = REACH / np.sqrt(1 + round_ / PATIENCE)
+    reach /= np.sqrt(1 + round_ / PATIENCE)
     lr: Vector = np.minimum(reach / local_steps / (scale + FLOOR * largest), limit)
     return lr
 

@@ -1,7 +1,6 @@
 """The federated algorithms as Trainers."""
 
 import logging
-import math
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,25 +8,22 @@ from typing import Any
 
 import numpy as np
 
-from fedrl.environments import checksum, user_modules
+from fedrl.environments import checksum
 from fedrl.errors import InputError
-from fedrl.federated.agent import Agent, Estimator
-from fedrl.federated.estimators import Exact, Sampled, with_exploring_starts
+from fedrl.federated.agent import Agent
+from fedrl.federated.families import family_for
+from fedrl.federated.judge import Judge
 from fedrl.federated.members import gather
-from fedrl.federated.objective import Objective
 from fedrl.federated.placement import Placement, place
 from fedrl.federated.rules import Vector
 from fedrl.federated.server import Server, ServerState
-from fedrl.federated.step_size import entropy_limit
-from fedrl.job.federated import FederatedSettings
 from fedrl.job.schema import Job
 from fedrl.runs.policy import Policy
 from fedrl.runs.trainer import Metrics, State, Trainer
-from fedrl.tabular.sampling import read_only, sampler
 
 log = logging.getLogger("fedrl")
 
-MAX_STEPS_A_GRADIENT = 10**8
+_ABSENCES = {"dropped": "gave no finite reply", "absent": "did not reply in time"}
 
 
 def build(job: Job) -> Trainer:
@@ -41,66 +37,61 @@ class _Federation(Trainer):
     _placement: Placement
 
     def __init__(self, job: Job) -> None:
-        assert isinstance(job.algorithm, FederatedSettings)
-        self.settings = settings = _with_horizon(job.algorithm)
-        self.job = job.model_copy(update={"algorithm": settings})
         self.members = gather(job)
-        models = [member.model for member in self.members if member.model is not None]
-        if len(models) < len(self.members):
-            raise InputError(f"{settings.name} needs an env with a finite model, and {job.env.id} has none.")
-        weights = np.array([member.weight for member in self.members])
-        weights /= weights.max()
-        self.objective = Objective(models, weights / weights.sum(), settings.gamma, settings.entropy)
-        self.reports = frozenset({"gap"} if self.objective.shared_dynamics else ())
+        self.family = family = family_for(job, self.members)
+        self.job, self.settings = family.job, family.settings
+        self.judge = Judge(family)
+        self.reports = self.judge.reports
+        settings = self.settings
+        if settings.timeout and job.resources.actors == 0:
+            raise InputError(
+                "algorithm.timeout needs actors: nothing can cut short an agent in this process."
+            )
+        assert settings.local_steps and settings.server_lr and settings.server_optimizer
         self.server = Server(
             names=[member.name for member in self.members],
-            weights=weights,
+            weights=self.judge.shares,
             corrected=settings.name != "fedavg-pg",
             local_steps=settings.local_steps,
             lr=settings.lr,
             server_lr=settings.server_lr,
-            lr_limit=entropy_limit(settings.gamma, settings.entropy),
+            optimizer=settings.server_optimizer,
+            momentum=settings.server_momentum,
+            fraction=settings.fraction,
+            seed=job.seed,
+            reach=family.reach,
+            lr_limit=family.lr_limit,
         )
-        self._start = ServerState.start(np.zeros(models[0].mask.size))
+        self._start = self.server.start(family.start())
+        self._own: list[ServerState] = []
+        """Each agent's own state, where agents have policies of their own."""
 
     @contextmanager
     def running(self, address: str | None) -> Iterator[None]:
-        agents = [Agent(estimate, self.settings.local_steps) for estimate in self._estimators()]
-        agents[0].estimate(self._start.parameters, 0, 0)  # compiles once, here, and not in every actor
-        with place(
-            self.server, agents, self.job.resources, address, user_modules(self.job)
-        ) as self._placement:
+        agents = []
+        for member, estimate in zip(self.members, self.family.estimators(), strict=True):
+            steps = member.entry.local_steps or self.server.local_steps
+            score = getattr(estimate, "score", None)
+            agents.append(Agent(estimate, steps, self.server.local_steps / steps, score, member.name))
+        if self.family.objective:
+            agents[0].estimate(self._start.parameters, 0, 0)  # compiles once, here, and not in every actor
+        with place(self.server, agents, self.job, address) as self._placement:
             yield
 
     def fingerprint(self) -> int:
-        return checksum(self.objective.models)
+        return checksum(self.family.objective.models if self.family.objective else [])
 
-    def _estimators(self) -> list[Estimator]:
-        models, settings = self.objective.models, self.settings
-        if settings.lr is None and (self.objective.shared_dynamics or settings.name == "local-pg"):
-            models = [with_exploring_starts(model) for model in models]
-        if settings.gradient == "exact":
-            return [Exact(model, settings.gamma, settings.entropy) for model in models]
-        assert settings.horizon is not None
-        shared = sampler(models[0]) if self.objective.shared_dynamics else None
-        rollouts = (settings.gamma, settings.entropy, settings.horizon, settings.batch_size, self.job.seed)
-        return [
-            Sampled(shared or sampler(model), read_only(model.rewards), *rollouts, agent)
-            for agent, model in enumerate(models)
-        ]
+    def agent_policies(self) -> dict[str, Policy]:
+        named = zip(self.server.names, self._own, strict=False)
+        return {name: self.family.policy(state.parameters) for name, state in named}
 
-    def _policy(self, parameters: Vector) -> Policy:
-        member, mask = self.members[0], self.objective.models[0].mask
-        spaces = member.observation_space, member.action_space
-        return Policy.tabular(*spaces, parameters.reshape(mask.shape), mask, stochastic=True)
+    def _table(self, parameters: Vector, final: bool, asked: list[int] | None = None) -> Vector:
+        return self.judge.table(parameters, self._placement, self.job.evaluation, final, asked)
 
-    def _summary(self, value: float, /, **columns: list[Any]) -> Metrics:
-        summary: Metrics = self.objective.summary(value)
-        columns = {"name": self.server.names, "weight": self.objective.shares.tolist(), **columns}
-        summary["agents"] = [
-            dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)
-        ]
-        return summary
+    def _agent_rows(self, **columns: Any) -> list[Metrics]:
+        columns = {"name": self.server.names, "weight": self.judge.shares, **columns}
+        rows = zip(*(np.asarray(column).tolist() for column in columns.values()), strict=True)
+        return [dict(zip(columns, row, strict=True)) for row in rows]
 
 
 class FederatedTrainer(_Federation):
@@ -109,7 +100,7 @@ class FederatedTrainer(_Federation):
     def __init__(self, job: Job) -> None:
         super().__init__(job)
         self.state = self._start
-        self._dropped: Counter[str] = Counter()
+        self._missed = {kind: Counter[str]() for kind in _ABSENCES}
 
     @property
     def position(self) -> int:
@@ -118,90 +109,92 @@ class FederatedTrainer(_Federation):
     def advance(self, until: int) -> list[Metrics]:
         self.state, rows = self._placement.play(self.state, until)
         for row in rows:
-            for name in row.get("dropped", ()):
-                if name not in self._dropped:
-                    log.warning("%s gave no finite reply in round %d, and was left out.", name, row["rounds"])
-                self._dropped[name] += 1
+            for kind in _ABSENCES.keys() & row.keys():
+                for name in row[kind]:
+                    if name not in self._missed[kind]:
+                        log.warning(
+                            "%s %s in round %d, and was left out.", name, _ABSENCES[kind], row["rounds"]
+                        )
+                    self._missed[kind][name] += 1
         return rows
 
     def evaluate(self) -> Metrics:
-        values = self.objective.values(self.state.parameters)
-        return {
-            **self.objective.scores(float(self.objective.shares @ values)),
-            "agent_values": values.tolist(),
-        }
+        table = self._table(self.state.parameters, final=False)
+        return {**self.judge.overall(table, final=False), f"agent_{self.judge.plural}": table[:, 0].tolist()}
+
+    def conclude(self) -> None:
+        """Personalisation starts from the shared policy each time, and so is no part of the state."""
+        if rounds := self.settings.personalize:
+            start = self.server.start(self.state.parameters)
+            self._own = self._placement.play_alone([start] * len(self.members), rounds)
 
     def summary(self) -> Metrics:
-        scores = self.evaluate()
-        dropped = [self._dropped[name] for name in self.server.names]
-        summary = self._summary(scores["value"], value=scores["agent_values"], dropped_rounds=dropped)
-        return {"env_steps": self.state.env_steps, **summary}
+        table, key = self._table(self.state.parameters, final=True), self.judge.key
+        columns: dict[str, Any] = {key: table[:, 0]}
+        for kind, missed in self._missed.items():
+            columns[f"{kind}_rounds"] = [missed[name] for name in self.server.names]
+        summary = {**self.state.totals, **self.judge.overall(table, final=True)}
+        if self._own:
+            own = [
+                self._table(state.parameters, True, [agent])[0, 0] for agent, state in enumerate(self._own)
+            ]
+            columns[f"personal_{key}"] = own
+            summary["personal_env_steps"] = sum(state.totals["env_steps"] for state in self._own)
+        return {**summary, "agents": self._agent_rows(**columns)}
 
     def policy(self) -> Policy:
-        return self._policy(self.state.parameters)
+        return self.family.policy(self.state.parameters)
 
     def get_state(self) -> State:
-        return {
-            "server": self.state._asdict(),
-            "dropped": [self._dropped[name] for name in self.server.names],
-        }
+        missed = {kind: [counts[name] for name in self.server.names] for kind, counts in self._missed.items()}
+        return {"server": self.state._asdict(), "missed": missed}
 
     def set_state(self, state: State) -> None:
         self.state = ServerState(**state["server"])
-        self._dropped = +Counter(dict(zip(self.server.names, state["dropped"], strict=True)))
+        for kind, counts in state["missed"].items():
+            self._missed[kind] = +Counter(dict(zip(self.server.names, counts, strict=True)))
 
 
 class LocalTrainer(_Federation):
-    """`local-pg`: a policy for each agent. Its value is the mean over those policies of their mean value."""
+    """`local-pg`: a policy for each agent. Its score is the mean over those policies of their mean score."""
 
     def __init__(self, job: Job) -> None:
         super().__init__(job)
-        self.states = [self._start] * len(self.members)
+        self._own = [self._start] * len(self.members)
 
     @property
     def position(self) -> int:
-        return self.states[0].round
+        return self._own[0].round
 
     def advance(self, until: int) -> list[Metrics]:
-        self.states = self._placement.play_alone(self.states, until)
+        self._own = self._placement.play_alone(self._own, until)
         return []
 
     def evaluate(self) -> Metrics:
-        values = np.array([self.objective.values(state.parameters) for state in self.states])
-        mean_values = values @ self.objective.shares
-        return {
-            "env_steps": sum(state.env_steps for state in self.states),
-            **self.objective.scores(float(self.objective.shares @ mean_values)),
-            "agent_values": values.diagonal().tolist(),
-            "agent_mean_values": mean_values.tolist(),
-        }
+        overall, own, means = self._scores(final=False)
+        return {**overall, f"agent_{self.judge.plural}": own, f"agent_mean_{self.judge.plural}": means}
 
     def summary(self) -> Metrics:
-        scores = self.evaluate()
-        summary = self._summary(
-            scores["value"], value=scores["agent_values"], mean_value=scores["agent_mean_values"]
-        )
-        return {"env_steps": scores["env_steps"], **summary}
+        overall, own, means = self._scores(final=True)
+        key = self.judge.key
+        return {**overall, "agents": self._agent_rows(**{key: own, f"mean_{key}": means})}
 
     def policy(self) -> None:
         return None
 
-    def agent_policies(self) -> dict[str, Policy]:
-        named = zip(self.server.names, self.states, strict=True)
-        return {name: self._policy(state.parameters) for name, state in named}
-
     def get_state(self) -> State:
-        return {"agents": [state._asdict() for state in self.states]}
+        return {"agents": [state._asdict() for state in self._own]}
 
     def set_state(self, state: State) -> None:
-        self.states = [ServerState(**agent) for agent in state["agents"]]
+        self._own = [ServerState(**agent) for agent in state["agents"]]
 
-
-def _with_horizon(settings: FederatedSettings) -> FederatedSettings:
-    horizon = settings.horizon or (math.ceil(math.log(0.01, settings.gamma)) if settings.gamma else 1)
-    if settings.gradient == "sampled" and horizon * settings.batch_size > MAX_STEPS_A_GRADIENT:
-        raise InputError(
-            f"algorithm.horizon x algorithm.batch_size is {horizon:,} x {settings.batch_size:,}, "
-            f"and one gradient may take at most {MAX_STEPS_A_GRADIENT:,} steps."
+    def _scores(self, final: bool) -> tuple[Metrics, list[float], list[float]]:
+        """Overall, and for each policy on its agent's own reward and on the mean."""
+        tables = np.array([self._table(state.parameters, final) for state in self._own])
+        means = np.array([[self.judge.mean(column) for column in table.T] for table in tables])
+        totals = {"env_steps": sum(state.totals["env_steps"] for state in self._own), "exchanges": 0}
+        return (
+            totals | self.judge.overall(means, final),
+            tables[:, :, 0].diagonal().tolist(),
+            means[:, 0].tolist(),
         )
-    return settings.model_copy(update={"horizon": horizon})

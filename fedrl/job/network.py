@@ -1,8 +1,8 @@
 """The settings that describe a neural network, for every algorithm that has one."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, PositiveInt, model_validator
 
 from fedrl.job.base import AlgorithmSettings
 
@@ -18,6 +18,12 @@ class NetworkSettings(AlgorithmSettings):
     """More keyword arguments for `module`."""
     device: str = Field(default="cpu", pattern=r"^(cpu|cuda(:\d+)?)$")
     """`cpu`, `cuda` or `cuda:N`. A GPU or a `module` selects the torch back end."""
+
+    @model_validator(mode="after")
+    def _one_network(self) -> Self:
+        if self.module and self.hidden is not None:
+            raise ValueError(f"{self.name} takes `hidden` or `module`, not both. Set the other to null.")
+        return self
 
     @property
     def imports(self) -> list[str]:

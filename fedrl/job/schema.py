@@ -25,6 +25,18 @@ class Env(Section):
     """The env's keyword arguments."""
 
 
+class Reward(Section):
+    function: str = Field(pattern=r"^[\w.]+:[\w.]+$")
+    """As `module:name`. It is called with (observation, action, next_observation, reward, **args)."""
+    args: dict[str, Any] = Field(default_factory=dict)
+    """More keyword arguments for the function."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _path_alone(cls, data: object) -> object:
+        return {"function": data} if isinstance(data, str) else data
+
+
 class Agent(Section):
     name: str | None = Field(default=None, min_length=1)
     """What messages and results call this agent. Absent: `agent-0`, `agent-1` and so on."""
@@ -32,6 +44,10 @@ class Agent(Section):
     """Overrides of `env.args`."""
     weight: PositiveFloat = 1.0
     """Its share of the objective. Weights are normalised."""
+    reward: Reward | None = None
+    """A function of your own that replaces the env's reward."""
+    local_steps: PositiveInt | None = None
+    """H_i, in place of `algorithm.local_steps`. Its step size is then multiplied by H / H_i."""
 
 
 class Resources(Section):
@@ -96,8 +112,20 @@ class Job(Section):
     @property
     def modules(self) -> list[str]:
         """The user's modules that running this job imports."""
-        paths = [self.env.id, *self.algorithm.imports]
+        agents = self.agents if isinstance(self.agents, list) else []
+        paths = [
+            self.env.id,
+            *self.algorithm.imports,
+            *(agent.reward.function for agent in agents if agent.reward),
+        ]
         return list(dict.fromkeys(path.partition(":")[0] for path in paths if ":" in path))
+
+    @property
+    def fits_one_process(self) -> bool:
+        """Whether the job asks for no actors, runners or GPU of its own, and so can share cores."""
+        algorithm = dict(self.algorithm)
+        own = self.resources.actors != "auto" or self.resources.env_runners or algorithm.get("timeout")
+        return not own and algorithm.get("device", "cpu") == "cpu"
 
     def with_algorithm(self, **settings: Any) -> Self:
         return self.model_copy(update={"algorithm": self.algorithm.model_copy(update=settings)})

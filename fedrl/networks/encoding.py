@@ -6,7 +6,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from fedrl.errors import InputError
+from fedrl.errors import NotFiniteError
 from fedrl.networks.features import Features
 
 
@@ -19,7 +19,7 @@ class Encoder:
     def __call__(self, flat: NDArray[Any], out: NDArray[np.float32]) -> NDArray[np.float32]:
         """Write the inputs for (rows, columns) of observations to `out`."""
         if not self._kernel(flat, self._table, out):
-            raise InputError(
+            raise NotFiniteError(
                 "The env gave an observation that is not finite, or is outside its Discrete space."
             )
         return out

@@ -21,9 +21,8 @@ from ray.tune.trainable import Trainable
 from ray.tune.utils import deep_update
 
 from fedrl.dqn.agent import Agent
-from fedrl.dqn.examiner import greedy_chooser
 from fedrl.environments import Env
-from fedrl.episodes import Stepper, play
+from fedrl.episodes import Stepper, greedy_chooser, play
 from fedrl.rllib import checkpoint
 from fedrl.rllib.callbacks import announce, make_callbacks
 from fedrl.rllib.config import FastDQNConfig

@@ -77,16 +77,18 @@ class Run:
         self._whole = True
         return rows
 
-    def save(self) -> None:
+    def save(self, concluding: bool = False) -> None:
         trainer = self.loop.trainer
         state = {**self.loop.get_state(), "settings": fixed_settings(self.loop.job)}
         self.directory.save_checkpoint(trainer.position, state)
+        if concluding:
+            trainer.conclude()
         save_policies(self.directory.policy_file, trainer.policy(), trainer.agent_policies())
         self._record("running")
 
     def finish(self, stopped_by: str | None = None) -> Result:
         self._whole = False
-        self.save()
+        self.save(concluding=True)
         self.loop.trainer.write_extras(self.directory.path)
         summary = self.loop.trainer.summary()
         result = self._record("completed", stopped_by=stopped_by or self.loop.stopped_by(), **summary)

@@ -127,13 +127,8 @@ def summarise(results: dict[int, Metrics]) -> Metrics:
 def _news(jobs: list[Job], parent: Path, address: str | None) -> Generator[News]:
     """Seeds share the cores, unless one run spreads over them by itself, or was told to stay in process."""
     resources = jobs[0].resources
-    spreads = (
-        resources.env_runners
-        or resources.actors != "auto"
-        or getattr(jobs[0].algorithm, "device", "cpu") != "cpu"
-    )
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    if spreads or len(jobs) == 1 or (cores == 1 and address is None):
+    if not jobs[0].fits_one_process or len(jobs) == 1 or (cores == 1 and address is None):
         for job in jobs:
             yield from run_seed(job, parent, address)
         return

@@ -70,6 +70,9 @@ class Trainer(ABC):
     def agent_policies(self) -> dict[str, Policy]:
         return {}
 
+    def conclude(self) -> None:  # noqa: B027
+        """Do what follows the last step of training, and may change the policies."""
+
     def write_extras(self, directory: Path) -> None:  # noqa: B027
         """Add this algorithm's own files to a finished run."""
 

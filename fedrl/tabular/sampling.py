@@ -82,6 +82,12 @@ def random_bits(key: Any, counter: Any) -> Any:
 
 
 @njit(cache=True, inline="always")
+def uniform(key: Any, counter: int) -> float:
+    """Number `counter` of a stream of floats in [0, 1)."""
+    return np.int64(random_bits(key, counter) >> np.uint64(11)) * 2.0**-53
+
+
+@njit(cache=True, inline="always")
 def draw_state(offsets: Any, cells: Any, row: Any, bits: Any) -> Any:
     """A state from `row`, or END, chosen by the low 32 of `bits`."""
     first = np.uint64(offsets[np.uint64(row)])

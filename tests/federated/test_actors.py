@@ -3,10 +3,11 @@
 import os
 import signal
 import threading
+from pathlib import Path
 
 import psutil
 import pytest
-from support.jobs import metrics, policy_bytes, random_job
+from support.jobs import federation, metrics, policy_bytes, random_job, rewarded
 
 import fedrl
 from fedrl.runtime.session import session
@@ -14,7 +15,7 @@ from fedrl.runtime.session import session
 
 @pytest.fixture(scope="module", autouse=True)
 def ray_session():
-    with session():
+    with session(modules=[Path(__file__).parents[1] / "support"]):
         yield
 
 
@@ -29,6 +30,7 @@ def train(job, folder, actors, **options):
     [
         (random_job(3, rounds=8), [1, 2, 3]),
         (random_job(3, rounds=8, name="local-pg"), [2]),
+        (federation("CartPole-v1", 3, rounds=3, fraction=0.7, personalize=1), [2]),
         (random_job(3, {"states": 150, "dynamics_heterogeneity": 0.3}, rounds=3, gradient="exact"), ["auto"]),
         (random_job(2, {"states": 20_000}, rounds=2, name="fedavg-pg"), [2]),  # through the object store
     ],
@@ -73,3 +75,39 @@ def test_more_cpus_than_the_cluster_has_are_refused(tmp_path):
 def test_a_failure_in_the_server_reaches_the_caller_as_it_is(tmp_path):
     with pytest.raises(fedrl.RunError, match=r"^No agent gave a finite reply"):
         train(random_job(2, {"reward_scale": 1e100}, lr=1e300), tmp_path, 1)
+
+
+@pytest.mark.parametrize("trouble", ["hang", "crash"])
+def test_a_quorum_goes_on_without_a_troubled_agent_which_then_rejoins(tmp_path, trouble):
+    flag = tmp_path / "flag"
+    agents = [{}, {}, {"name": "flaky", **rewarded("troubled", flag=str(flag), trouble=trouble)}]
+    job = federation("support.probes:Echo-v0", agents, gamma=0.5, rounds=10**6, timeout=1, quorum=0.6)
+    seen = []
+
+    def direct(row):
+        """Begin the trouble once all are present, end it after five absences, and stop when all are back."""
+        absent = "flaky" in row.get("absent", [])
+        if not seen and "absent" not in row:
+            flag.touch()
+            seen.append("present")
+        elif seen and absent:
+            seen.append("absent")
+            if len(seen) > 5:
+                flag.unlink(missing_ok=True)
+        elif "absent" in seen and not flag.exists():
+            raise StopIteration
+
+    with pytest.raises(StopIteration):
+        train({**job, "stop": {"seconds": 60}}, tmp_path, "auto", callback=direct)
+    assert seen.count("absent") >= (5 if trouble == "hang" else 1)
+
+
+def test_without_a_timeout_a_crash_loses_nothing(tmp_path):
+    flag = tmp_path / "flag"
+    job = federation(
+        "support.probes:Echo-v0", [{}, rewarded("troubled", flag=str(flag), trouble="crash")], rounds=4
+    )
+    reference = train(job, tmp_path, 0)
+    flag.touch()
+    assert policy_bytes(train(job, tmp_path, 2)) == policy_bytes(reference)
+    assert not flag.exists()

@@ -80,9 +80,9 @@ def test_extreme_rewards_and_weights_do_not_overflow(tmp_path, scale):
 
 
 def test_the_default_reaches_a_reward_that_a_given_step_misses(tmp_path):
-    job = {**random_job(2, gamma=0.95), "env": {"id": "Taxi-v3"}}
-    assert fedrl.train(job, tmp_path / "default").gap_closed > 0.98
-    assert fedrl.train(job, tmp_path / "given", overrides=["algorithm.lr=0.1"]).gap_closed < 0.9
+    job = {**random_job(2, gamma=0.95), "env": {"id": "CliffWalking-v1"}}
+    assert fedrl.train(job, tmp_path / "default").gap < 2
+    assert fedrl.train(job, tmp_path / "given", overrides=["algorithm.lr=0.01"]).gap > 5
 
 
 def test_local_pg_saves_and_scores_a_policy_for_each_agent(tmp_path):
@@ -126,3 +126,23 @@ def test_agents_that_do_not_match_are_refused(tmp_path, rewards, message):
     with pytest.raises(fedrl.InputError, match=message):
         fedrl.train(bandit_job(tmp_path, rewards), tmp_path / "run")
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize("name", ["fast-fedpg", "fedavg-pg"])
+def test_an_agent_with_more_local_steps_goes_no_further(tmp_path, name):
+    job = bandit_job(
+        tmp_path, [(1, 0), (0, 0.5)], name=name, gamma=0, gradient="exact", lr=1e-4, local_steps=4, rounds=1
+    )
+    job["agents"][1]["local_steps"] = 40
+    logits = fedrl.load_policy(fedrl.train(job, tmp_path / "run").directory).scores(0)
+    assert logits[0] == pytest.approx(4 * 1e-4 * (0.25 - 0.125) / 2, rel=1e-3)
+
+
+def test_personalisation_gives_each_agent_a_better_policy_of_its_own(tmp_path):
+    job = random_job(3, {"reward_heterogeneity": 1}, rounds=30)
+    plain = fedrl.train(job, tmp_path / "plain")
+    result = fedrl.train(job, tmp_path / "run", overrides=["algorithm.personalize=50"])
+    assert [agent["value"] for agent in result.agents] == [agent["value"] for agent in plain.agents]
+    assert all(agent["personal_value"] > agent["value"] + 0.3 for agent in result.agents)
+    assert (probabilities(result, 10) == probabilities(plain, 10)).all()
+    assert np.abs(probabilities(result, 10, agent=0) - probabilities(result, 10, agent=1)).max() > 0.5

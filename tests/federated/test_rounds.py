@@ -1,13 +1,16 @@
 """The round, on agents whose gradients are known by hand."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
+import torch
 
 from fedrl.errors import RunError
 from fedrl.federated.agent import Agent, Host
 from fedrl.federated.messages import AnchorRequest, Replies, UpdateRequest
-from fedrl.federated.rules import local_update, server_step
-from fedrl.federated.server import Server, ServerState
+from fedrl.federated.rules import local_update, server_step, weighted_mean
+from fedrl.federated.server import Server
 
 
 def quadratic(curvature, peak):
@@ -21,7 +24,7 @@ def federation(estimators, weights=None, corrected=True, local_steps=2, lr=0.1):
 
 
 def play(server, agents, rounds, size=1):
-    return server.play(ServerState.start(np.zeros(size)), agents, rounds)
+    return server.play(server.start(np.zeros(size)), agents, rounds)
 
 
 def test_the_first_local_step_reuses_the_anchor():
@@ -37,7 +40,9 @@ def test_the_first_local_step_reuses_the_anchor():
 
 
 def test_the_server_applies_a_share_of_the_weighted_mean():
-    assert server_step(np.ones(1), np.array([[4.0], [8.0]]), np.array([3.0, 1.0]), 0.5) == [3.5]
+    assert server_step(np.ones(1), weighted_mean(np.array([[4.0], [8.0]]), np.array([3.0, 1.0])), 0.5) == [
+        3.5
+    ]
 
 
 def test_the_correction_finds_the_weighted_optimum_where_fedavg_drifts():
@@ -75,7 +80,7 @@ def test_an_agent_lost_between_the_phases_stays_in_the_anchor_and_leaves_the_mea
     state, rows = play(server, lossy, 1)
     # The mean anchor is (1 + 6 + 36) / 8. Two steps of 0.1 move an agent of curvature c by 0.1 a (2 - 0.1 c).
     assert state.parameters == pytest.approx(0.1 * 43 / 8 * (1.9 * 1 + 1.8 * 3) / 4)
-    assert rows[0]["dropped"] == ["site-2"]
+    assert rows[0]["absent"] == ["site-2"]
 
 
 @pytest.mark.parametrize("corrected", [True, False])
@@ -108,3 +113,41 @@ def test_the_server_is_sent_one_vector_an_agent_and_a_count():
     _, host = federation([quadratic(1, 1.0)] * 3)
     assert Replies._fields == ("agents", "vectors", "env_steps")
     assert host.ask(AnchorRequest(0, np.zeros(5)), [0, 2]).vectors.shape == (2, 5)
+
+
+def test_a_cohort_corrected_by_all_anchors_still_finds_the_optimum():
+    agents = [quadratic(curvature, peak) for curvature, peak in ((1, 0.0), (4, 1.0), (2, -1.0), (1, 4.0))]
+    server, host = federation(agents, local_steps=5)
+    cohorts = []
+
+    def watch(request, asked):
+        cohorts.append(tuple(asked))
+        return asked
+
+    state, rows = play(replace(server, fraction=0.5), Meddling(host, watch), 200)
+    assert state.parameters == pytest.approx(6 / 8, abs=1e-12)
+    assert (set(cohorts[::2]), {len(cohort) for cohort in cohorts[1::2]}) == ({(0, 1, 2, 3)}, {2})
+    assert len(set(cohorts[1::2])) == 6
+    assert not any("absent" in row for row in rows)
+    assert abs(play(replace(server, fraction=0.5, corrected=False), host, 200)[0].parameters - 6 / 8) > 0.01
+
+
+@pytest.mark.parametrize(
+    ("corrected", "totals"), [(True, (2, 3 * 3 * 40, 2 * 3 * 40)), (False, (1, 3 * 40, 3 * 40))]
+)
+def test_exchanges_and_bytes_are_counted(corrected, totals):
+    _, rows = play(*federation([quadratic(1, 1.0)] * 3, corrected=corrected), 2, size=5)
+    counted = [(row["exchanges"], row["bytes_down"], row["bytes_up"]) for row in rows]
+    assert counted == [totals, tuple(2 * total for total in totals)]
+
+
+@pytest.mark.parametrize("name", ["momentum", "adam"])
+def test_server_optimisers_agree_with_torch(name):
+    server, host = federation([quadratic(np.array([1.0, 3.0]), 2.0)], local_steps=1, lr=1.0)
+    state, _ = play(replace(server, optimizer=name, momentum=0.7, server_lr=0.05), host, 20, size=2)
+    x = torch.zeros(2, dtype=torch.float64)
+    oracle = torch.optim.Adam([x], 0.05, (0.7, 0.99)) if name == "adam" else torch.optim.SGD([x], 0.05, 0.7)
+    for _ in range(20):
+        x.grad = torch.tensor([1.0, 3.0]) * (x - 2)
+        oracle.step()
+    assert state.parameters == pytest.approx(x.numpy(), abs=1e-9)

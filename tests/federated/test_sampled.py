@@ -90,3 +90,15 @@ def test_the_alias_tables_hold_the_models_probabilities():
         np.add.at(chances, cells[:, 2], (1 - cells[:, 0] / 2**31) / len(cells))
         assert chances[:4] == pytest.approx(expected[:4], abs=1e-8)
         assert chances[END] == pytest.approx(1 - expected[:4].sum(), abs=1e-8)  # state 4 is terminal
+
+
+def test_the_truncation_bias_shrinks_as_gamma_to_the_horizon():
+    """Action 0 leads to a state that pays 1 for ever, so a cut at K loses gamma^K / (1 - gamma)."""
+    steps = [(0, 0, 1, 1, 0, False), (0, 1, 1, 2, 0, False), (1, 0, 1, 1, 1, False), (2, 0, 1, 2, 0, False)]
+    mdp = from_outcomes(3, 2, steps, [1, 0, 0])
+    exact = Exact(mdp, 0.8, 0.0)(np.zeros(6), 0, 0)[0][0]
+    biases = [
+        exact - samples(mdp, np.zeros(6), 0.8, 300, horizon=k, rollouts=400)[:, 0].mean()
+        for k in (2, 6, 10, 14)
+    ]
+    assert biases == pytest.approx([0.25 * 0.8**k / 0.2 for k in (2, 6, 10, 14)], rel=0.02)

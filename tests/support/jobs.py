@@ -57,3 +57,16 @@ def metrics(directory):
 
 def result_of(directory):
     return json.loads((directory / "result.json").read_text())
+
+
+def federation(env, agents, args=None, **algorithm):
+    return {
+        **job(env, **{"name": "fast-fedpg", **algorithm}, args=args),
+        "agents": agents,
+        "resources": {"actors": 0},
+    }
+
+
+def rewarded(function, **args):
+    """An agent with one of the reward functions in `support.probes`."""
+    return {"reward": {"function": f"support.probes:{function}", "args": args}}

@@ -1,5 +1,9 @@
 """Tiny envs with known answers. Name one in a job as `support.probes:Name-v0`."""
 
+import os
+import time
+from pathlib import Path
+
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
@@ -147,3 +151,29 @@ gym.register("Picture-v0", Picture)
 gym.register("Constant-v0", Constant, max_episode_steps=3)
 gym.register("Echo-v0", Echo, max_episode_steps=10)
 gym.register("Forbidden-v0", Forbidden, max_episode_steps=5)
+
+
+def prefers(observation, action, next_observation, reward, wanted, pay=1.0):
+    return pay * (action == wanted)
+
+
+def moved(observation, action, next_observation, reward, info):
+    return float(next_observation[0] - observation[0]) + len(info)
+
+
+def troubled(observation, action, next_observation, reward, flag, trouble):
+    """Pays for action 0. While the file `flag` exists it hangs, or removes the file and crashes."""
+    if trouble == "nan":
+        return float("nan")
+    while trouble == "hang" and Path(flag).exists():
+        time.sleep(0.05)
+    if trouble == "crash" and Path(flag).exists():
+        Path(flag).unlink()
+        os._exit(1)
+    return float(action == 0)
+
+
+def linear(input_shape, outputs):
+    from torch import nn
+
+    return nn.Sequential(nn.Flatten(), nn.Linear(int(np.prod(input_shape)), outputs))

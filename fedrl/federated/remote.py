@@ -1,0 +1,65 @@
+"""Asking agents that live in Ray actors, with or without a timeout."""
+
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import ray
+from ray.exceptions import RayActorError
+
+from fedrl.federated.messages import Replies, Request, ScoreRequest, merge
+
+
+@dataclass
+class RemoteAgents:
+    """Agent i lives in host i modulo the number of hosts."""
+
+    hosts: list[Any]
+    timeout: float | None = None
+    quorum: float = 1.0
+    late: dict[Any, Any] = field(default_factory=dict)
+    """The call that each slow host is still working on. It gets no other until then, so none pile up."""
+    lost: bool = False
+    """Whether a host has died, and the quorum has gone on without it."""
+
+    def ask(self, request: Request, agents: Sequence[int]) -> Replies:
+        if self.timeout is None:
+            return merge(ray.get([host.ask.remote(request, own) for host, own in self.split(agents)]))
+        return self._ask_a_quorum(request, agents, self.timeout)
+
+    def split(self, agents: Sequence[int]) -> list[tuple[Any, list[int]]]:
+        shares: list[list[int]] = [[] for _ in self.hosts]
+        for agent in agents:
+            shares[agent % len(shares)].append(agent)
+        return [(host, own) for host, own in zip(self.hosts, shares, strict=True) if own]
+
+    def _ask_a_quorum(self, request: Request, agents: Sequence[int], timeout: float) -> Replies:
+        began, needed = time.monotonic(), math.ceil(self.quorum * len(agents) - 1e-9)
+        deadline, shares = began + timeout, dict(self.split(agents))
+        behind = {self.late[host]: host for host in shares if host in self.late}
+        calls = {host.ask.remote(request, own): host for host, own in shares.items() if host not in self.late}
+        parts: list[Replies] = []
+        failure: RayActorError | None = None
+        while calls or behind:
+            enough = sum(len(part.agents) for part in parts) >= needed
+            patience = None if not enough else max(deadline - time.monotonic(), 0.0) if calls else 0.0
+            ready, _ = ray.wait([*calls, *behind], timeout=patience)
+            if not ready:
+                break
+            if host := behind.pop(ready[0], None):  # its old reply is of no use, but it is free again
+                del self.late[host]
+                calls[host.ask.remote(request, shares[host])] = host
+                continue
+            del calls[ready[0]]
+            try:
+                parts.append(ray.get(ready[0]))
+            except RayActorError as error:
+                failure, self.lost = error, True
+            if isinstance(request, ScoreRequest) and not enough:  # episodes take a time of their own
+                deadline = began + 2 * (time.monotonic() - began) + timeout
+        self.late.update({host: call for call, host in calls.items()})
+        if failure is not None and sum(len(part.agents) for part in parts) < needed:
+            raise failure
+        return merge(parts)
