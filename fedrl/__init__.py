@@ -4,13 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from fedrl.api import resume, train
+    from fedrl.api import resume, train, tune
     from fedrl.errors import InputError, RunError
     from fedrl.job.schema import Job
     from fedrl.runs.policy import load_policy
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "Job", "RunError", "load_policy", "resume", "train"]
+__all__ = ["InputError", "Job", "RunError", "load_policy", "resume", "train", "tune"]
 
 # Imported on first use, so that `fedrl --help` and `load_policy` pay only for what they need.
 _HOMES = {
@@ -20,6 +20,7 @@ _HOMES = {
     "load_policy": "fedrl.runs.policy",
     "resume": "fedrl.api",
     "train": "fedrl.api",
+    "tune": "fedrl.api",
 }
 
 

@@ -1,4 +1,4 @@
-"""`fedrl.train` and `fedrl.resume`."""
+"""`fedrl.train`, `fedrl.tune` and `fedrl.resume`."""
 
 import secrets
 import time
@@ -36,10 +36,30 @@ def train(
         progress: Called a few times a second with the position and the latest metrics.
     """
     loaded = load_job(job, overrides)
-    if out is None:
-        out = Path("runs", f"{loaded.algorithm.name}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}")
-    with RunDirectory.create(Path(out).expanduser()) as directory:
-        return _play(loaded, directory, address, callback, progress)
+    if loaded.search:
+        raise InputError("The job has a `search` section. Run it with `fedrl tune`, or add search=null.")
+    return _begin(loaded, out, address, callback, progress)
+
+
+def tune(
+    job: JobSource,
+    out: str | PathLike[str] | None = None,
+    *,
+    overrides: Sequence[str] = (),
+    address: str | None = None,
+    callback: Callback | None = None,
+    progress: ProgressCallback | None = None,
+) -> Result:
+    """Run a job's search, and return its result. The arguments are those of `train`.
+
+    `callback` is called with each trial that ends, as a dict.
+    """
+    loaded = load_job(job, overrides)
+    if not loaded.search:
+        raise InputError(
+            "The job has no `search` section. Add one, such as search.algorithm.lr='[0.01, 0.001]'."
+        )
+    return _begin(loaded, out, address, callback, progress)
 
 
 def resume(
@@ -67,6 +87,19 @@ def resume(
         return _play(job, run_directory, address, callback, progress)
 
 
+def _begin(
+    job: Job,
+    out: str | PathLike[str] | None,
+    address: str | None,
+    callback: Callback | None,
+    progress: ProgressCallback | None,
+) -> Result:
+    if out is None:
+        out = Path("runs", f"{job.algorithm.name}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}")
+    with RunDirectory.create(Path(out).expanduser()) as directory:
+        return _play(job, directory, address, callback, progress)
+
+
 def _play(
     job: Job,
     directory: RunDirectory,
@@ -75,6 +108,10 @@ def _play(
     progress: ProgressCallback | None,
 ) -> Result:
     with watching(directory.path, callback, progress) as watcher:
+        if job.search:
+            from fedrl.search.search import run_search
+
+            return run_search(job, directory, address, watcher)
         if job.seeds:
             return train_seeds(job, directory, address, watcher)
         with Run.opened(job, directory, address) as run:

@@ -29,6 +29,12 @@ Address = Annotated[
     str | None,
     typer.Option("--address", metavar="ADDRESS", help="Join this Ray cluster, and start none of our own."),
 ]
+Out = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="The run directory. Default: a new one in runs/.")
+]
+Overrides = Annotated[
+    list[str] | None, typer.Argument(metavar="[key=value]...", help="Changes to the job, such as seed=3.")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print only the result to stdout, as JSON.")]
 
 
@@ -57,9 +63,7 @@ def train(
             help="A job file or a preset (none: the demo), then changes such as algorithm.rounds=500.",
         ),
     ] = None,
-    out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="The run directory. Default: a new one in runs/.")
-    ] = None,
+    out: Out = None,
     seeds: Annotated[
         int | None, typer.Option(metavar="N", help="Train N seeds, side by side, with one summary.")
     ] = None,
@@ -76,12 +80,22 @@ def train(
 
 @app.command()
 @exit_on_failure()
+def tune(
+    job: Annotated[str, typer.Argument(metavar="JOB", help="A job file with a `search` section.")],
+    overrides: Overrides = None,
+    out: Out = None,
+    address: Address = None,
+    as_json: AsJson = False,
+) -> None:
+    """Search hyperparameters, and train the winner again on fresh seeds."""
+    _run(partial(fedrl.tune, job, out, overrides=overrides or [], address=address), as_json)
+
+
+@app.command()
+@exit_on_failure()
 def resume(
     directory: Annotated[Path, typer.Argument(metavar="DIR", help="The run directory.")],
-    overrides: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="key=value", help="Changes such as algorithm.rounds=1000."),
-    ] = None,
+    overrides: Overrides = None,
     address: Address = None,
     trust: Annotated[bool, typer.Option("--trust", help="Import the modules that the run names.")] = False,
     as_json: AsJson = False,

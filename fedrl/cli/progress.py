@@ -5,12 +5,13 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import rich.progress
 from rich.console import Console
 
 from fedrl.cli.text import LIVE_SCORES, SCORES, printable
+from fedrl.cli.trials import trial_table
 
 if TYPE_CHECKING:
     from fedrl.runs.trainer import Progress
@@ -43,7 +44,15 @@ def _scores(progress: "Progress") -> str:
 
 @contextmanager
 def _bar(console: Console) -> Iterator[Callable[["Progress"], None]]:
-    bar = rich.progress.Progress(
+    trials: list[Any] = []
+
+    class BarOverTrials(rich.progress.Progress):
+        def get_renderables(self) -> Iterator[Any]:
+            yield from super().get_renderables()
+            if trials:
+                yield trial_table(trials)
+
+    bar = BarOverTrials(
         rich.progress.TextColumn("{task.description}", markup=False),
         rich.progress.BarColumn(bar_width=24),
         rich.progress.TimeRemainingColumn(),
@@ -55,7 +64,8 @@ def _bar(console: Console) -> Iterator[Callable[["Progress"], None]]:
     task = bar.add_task("starting", total=None, scores="")
 
     def update(progress: "Progress") -> None:
-        if bar.tasks[0].total is None:
+        trials[:] = progress.metrics.get("trials", trials)
+        if bar.tasks[0].total != progress.budget:
             bar.reset(task, completed=progress.position)  # a resumed run's head start is not speed
         bar.update(
             task,

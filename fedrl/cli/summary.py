@@ -11,6 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from fedrl.cli.text import COLUMNS, EFFORT, SCORES, printable
+from fedrl.cli.trials import trial_table, winner_lines
 
 _MAX_ROWS = 12
 
@@ -20,7 +21,10 @@ def print_summary(result: Mapping[str, Any], directory: Path) -> None:
     console.print(_headline(result), style="bold", soft_wrap=True)
     console.print(_effort(result), soft_wrap=True)
     console.print()
-    for key, figure in SCORES.items():
+    if trials := result.get("trials"):
+        console.print(Padding.indent(trial_table(trials), 2))
+        console.print("", *winner_lines(result), sep="\n", soft_wrap=True)
+    for key, figure in () if trials else SCORES.items():
         if result.get(key) is not None:
             score = (figure.format(result[key]), "bold")
             note = f" {figure.note}".rstrip()
@@ -43,6 +47,10 @@ def print_summary(result: Mapping[str, Any], directory: Path) -> None:
 def _headline(result: Mapping[str, Any]) -> str:
     reason = result.get("stopped_by", "budget")
     ending = "" if reason == "budget" else f" (stopped by: {reason})"
+    if "trials" in result:
+        return printable(
+            f"Searched {len(result['trials']):,} trials of {result['algorithm']} on {result['env']}{ending}"
+        )
     if seeds := result.get("seeds"):
         ending = f", mean of {len(seeds)} seeds"
     return printable(f"Trained {result['algorithm']} on {result['env']}{ending}")
@@ -50,7 +58,8 @@ def _headline(result: Mapping[str, Any]) -> str:
 
 def _effort(result: Mapping[str, Any]) -> str:
     parts = [f"{fig.format(result[key])} {fig.label}" for key, fig in EFFORT.items() if result.get(key)]
-    parts.append(f"{result['train_seconds']:,.1f} s")
+    parts += [f"{count:,} {status}" for status, count in result.get("trial_counts", {}).items()]
+    parts.append(f"{result.get('search_seconds', result['train_seconds']):,.1f} s")
     if result.get("resumed_from") is not None:
         parts.append(f"resumed from {result['resumed_from']:,}")
     return ", ".join(parts)

@@ -34,6 +34,7 @@ class Figure(NamedTuple):
 
 # Each table is in the order of display. Keys that a run does not report are left out.
 SCORES = {
+    "score": Figure("best score", number),
     "value": Figure("value", number),
     "optimal_value": Figure("optimum", number),
     "gap": Figure("gap", number),
@@ -46,7 +47,7 @@ SCORES = {
     "mean_return": Figure("in training", number, "on average, in the last 100 episodes"),
     "success_rate": Figure("success", percent, "of evaluation episodes"),
 }
-LIVE_SCORES = ("value", "gap", "error_bound", "eval_return", "success_rate")
+LIVE_SCORES = ("score", "value", "gap", "error_bound", "eval_return", "success_rate")
 EFFORT = {
     "rounds": Figure("rounds", count),
     "iterations": Figure("iterations", count),

@@ -54,7 +54,7 @@ class OnRay:
             )
         count = min(len(agents), actors)
         self._cpus = cpus or min(1.0, math.floor(free / count * 100) / 100)
-        self._gpus = 0.0 if settings.device == "cpu" else math.floor(100 / count) / 100
+        self._gpus = job.resources.gpus or (settings.device != "cpu") * math.floor(100 / count) / 100
         require([{"CPU": self._cpus, "GPU": self._gpus}] * count)
 
         self._rules = server

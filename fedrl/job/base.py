@@ -58,6 +58,8 @@ class AlgorithmSettings(Section):
     """The Trainer class, as `module:Name`. It is imported only when a run starts."""
     budget_keys: ClassVar[tuple[str, ...]]
     """The keys that `fedrl resume` may change."""
+    mutable_keys: ClassVar[tuple[str, ...]] = ()
+    """The keys that may differ when a state is restored, as population-based training needs."""
     federated: ClassVar[bool] = False
 
     name: str

@@ -13,6 +13,7 @@ _ROLLOUTS_A_STEP = 16  # of all agents together, for a network
 class FederatedSettings(NetworkSettings):
     trainer = "fedrl.federated.trainer:build"
     budget_keys = ("rounds", "personalize", "timeout", "quorum")
+    mutable_keys = ("lr", "server_lr", "server_momentum", "local_steps", "batch_size", "horizon", "fraction")
     federated = True
 
     name: Literal["fast-fedpg", "fedavg-pg", "local-pg"]

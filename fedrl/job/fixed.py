@@ -13,6 +13,12 @@ def fixed_settings(job: Job) -> dict[str, Any]:
     for args, name in path_arguments(data):
         args[name] = None
     data["seeds"] = "several" if job.seeds else None
+    if job.search:  # its trials share their budgets and their seeds, and only their number may grow
+        data |= job.model_dump(mode="json", include={"seeds", "search", "evaluation", "stop"})
+        data |= {f"algorithm.{key}": getattr(job.algorithm, key) for key in job.algorithm.budget_keys}
+        data |= {
+            f"tune.{key}": value for key, value in job.tune if key not in ("trials", "seconds", "parallel")
+        }
     algorithm = data.pop("algorithm")
     return data | {
         f"algorithm.{key}": algorithm[key] for key in algorithm if key not in job.algorithm.budget_keys
@@ -22,6 +28,11 @@ def fixed_settings(job: Job) -> dict[str, Any]:
 def check_same_training(begun: dict[str, Any], job: Job) -> None:
     now = fixed_settings(job)
     for key in begun | now:
+        if begun.get(key) != now.get(key) and job.search:
+            raise InputError(
+                f"{key} cannot change in a search that has begun. Resume takes tune.trials, tune.seconds, "
+                "tune.parallel and the keys of resources. For anything else, start a new search."
+            )
         if begun.get(key) != now.get(key):
             raise InputError(
                 f"{key} cannot change in a run that has begun. Resume takes the budget "

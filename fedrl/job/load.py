@@ -15,6 +15,7 @@ from fedrl.job.hints import show, suggest
 from fedrl.job.overrides import assign, parse_overrides
 from fedrl.job.paths import anchor_paths
 from fedrl.job.schema import Job
+from fedrl.job.search import dotted_keys
 
 JobSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Job | None
 
@@ -25,9 +26,12 @@ def load_job(source: JobSource = None, overrides: Sequence[str] = ()) -> Job:
     A string is a file if there is one of that name, and else a preset. None is the demo.
     """
     data, home = _read(source)
+    data = _extended(data)
+    _flatten_search(data)
     anchor_paths(data, home)
     for key, value in parse_overrides(overrides).items():
         assign(data, key, value)
+    _flatten_search(data)
     anchor_paths(data, Path.cwd())
     try:
         job = Job.model_validate(data)
@@ -41,6 +45,24 @@ def load_job(source: JobSource = None, overrides: Sequence[str] = ()) -> Job:
 def dump_job(job: Job) -> str:
     """The job as YAML with every default written out, which loads back equal."""
     return render(job)
+
+
+def _extended(data: dict[str, Any]) -> dict[str, Any]:
+    """The job laid over the preset that its key `extends` names, section by section."""
+
+    def laid_over(base: Any, top: Any) -> Any:
+        if isinstance(base, dict) and isinstance(top, dict):
+            return base | {key: laid_over(base.get(key), value) for key, value in top.items()}
+        return top
+
+    name = data.pop("extends", None)
+    return data if name is None else laid_over(parse(presets.read(str(name))), data)
+
+
+def _flatten_search(data: dict[str, Any]) -> None:
+    """Give `search` dotted keys, and leave out those that are set to null."""
+    if isinstance(search := data.get("search"), dict):
+        data["search"] = {key: value for key, value in dict(dotted_keys(search)).items() if value is not None}
 
 
 def _read(source: JobSource) -> tuple[dict[str, Any], Path]:

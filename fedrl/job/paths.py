@@ -8,13 +8,26 @@ from typing import Any
 _PATH_SUFFIXES = ("_path", "_file", "_dir")
 
 
-def path_arguments(job: dict[str, Any]) -> Iterator[tuple[dict[str, Any], str]]:
-    """Each `args` section and name that holds a path. What is malformed is left for validation."""
+def path_arguments(job: dict[str, Any]) -> Iterator[tuple[Any, str | int]]:
+    """Each container and key that holds a path. What is malformed is left for validation."""
     agents = job.get("agents")
     for owner in [job.get("env"), *(agents if isinstance(agents, list) else [])]:
         args = owner.get("args") if isinstance(owner, dict) else None
         if isinstance(args, dict):
-            yield from ((args, name) for name in args if name == "path" or str(name).endswith(_PATH_SUFFIXES))
+            yield from ((args, name) for name in args if _is_path(name))
+    search = job.get("search")
+    for key, dimension in search.items() if isinstance(search, dict) else ():
+        kinds = dimension if isinstance(dimension, dict) else {"grid": dimension}
+        values, cases = kinds.get("grid") or kinds.get("choice"), kinds.get("cases")
+        if _is_path(key) and isinstance(values, list):
+            yield from ((values, index) for index in range(len(values)))
+        for case in cases.values() if isinstance(cases, dict) else ():
+            yield from ((case, name) for name in (case if isinstance(case, dict) else ()) if _is_path(name))
+
+
+def _is_path(key: object) -> bool:
+    name = str(key).rpartition(".")[2]
+    return name == "path" or name.endswith(_PATH_SUFFIXES)
 
 
 def anchor_paths(job: dict[str, Any], base: Path) -> None:

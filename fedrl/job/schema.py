@@ -1,5 +1,6 @@
 """The job: what to train, on what, and when to look, save and stop."""
 
+import re
 from collections import Counter
 from typing import Annotated, Any, Literal, Self
 
@@ -8,8 +9,11 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 from fedrl.job.base import Section
 from fedrl.job.dqn import DQNSettings
 from fedrl.job.federated import FederatedSettings
+from fedrl.job.search import Dimension, Tune
 from fedrl.job.stock_dqn import StockDQNSettings
 from fedrl.job.tabular import PlanningSettings, QLearningSettings
+
+_IMPORT_PATH = re.compile(r'"([\w.]+:\w[^"]*)"')
 
 Algorithm = Annotated[
     FederatedSettings | PlanningSettings | QLearningSettings | DQNSettings | StockDQNSettings,
@@ -54,7 +58,9 @@ class Resources(Section):
     actors: Literal["auto"] | NonNegativeInt = "auto"
     """Ray actors that host agents. `auto`: one for each agent while CPUs last. 0: no Ray, in process."""
     cpus: PositiveFloat | None = None
-    """CPUs that each actor reserves. Absent: 1, or an equal share when actors outnumber CPUs."""
+    """CPUs that each actor, runner or trial reserves. Absent: 1, or a share if agent hosts outnumber CPUs."""
+    gpus: PositiveFloat | None = None
+    """GPUs that each trial or agent host reserves. Absent: with `device: cuda`, one in all."""
     env_runners: NonNegativeInt = 0
     """RLlib env runners that sample for DQN. 0: sample in process, with no Ray cluster."""
 
@@ -104,6 +110,9 @@ class Job(Section):
     evaluation: Evaluation = Evaluation()
     checkpoint: Checkpoint = Checkpoint()
     stop: Stop = Stop()
+    search: dict[str, Dimension] | None = None
+    """For `fedrl tune`: the values to try for each dotted key."""
+    tune: Tune = Tune()
     code: str | None = None
     """The directory that holds the modules which this job names. Absent: the job file's own."""
     format: Literal[1] = 1
@@ -118,6 +127,8 @@ class Job(Section):
             *self.algorithm.imports,
             *(agent.reward.function for agent in agents if agent.reward),
         ]
+        if self.search:
+            paths += _IMPORT_PATH.findall(self.model_dump_json(include={"search"}))
         return list(dict.fromkeys(path.partition(":")[0] for path in paths if ":" in path))
 
     @property
@@ -126,6 +137,10 @@ class Job(Section):
         algorithm = dict(self.algorithm)
         own = self.resources.actors != "auto" or self.resources.env_runners or algorithm.get("timeout")
         return not own and algorithm.get("device", "cpu") == "cpu"
+
+    def in_one_process(self) -> Self:
+        """A federation's bits do not depend on its placement."""
+        return self.model_copy(update={"resources": self.resources.model_copy(update={"actors": 0})})
 
     def with_algorithm(self, **settings: Any) -> Self:
         return self.model_copy(update={"algorithm": self.algorithm.model_copy(update=settings)})

@@ -24,6 +24,7 @@ class PlanningSettings(AlgorithmSettings):
 class QLearningSettings(AlgorithmSettings):
     trainer = "fedrl.tabular.trainers.q_learning:build"
     budget_keys = ("steps",)
+    mutable_keys = ("lr", "epsilon")
 
     name: Literal["q-learning"]
     steps: PositiveInt | None = None

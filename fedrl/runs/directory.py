@@ -111,6 +111,10 @@ class RunDirectory:
         with self.metrics_file.open("ab") as metrics:
             metrics.write("".join(_json(row) + "\n" for row in rows).encode())
 
+    def read_metrics(self) -> list[Metrics]:
+        """Without a last line that a crash has torn."""
+        return [json.loads(line) for line in self.metrics_file.read_bytes().split(b"\n")[:-1]]
+
     def write_result(self, fields: Metrics) -> Result:
         text = _json({"format": FORMAT, **fields}, indent=2)
         write_text(self.result_file, text + "\n")

@@ -1,8 +1,10 @@
 """The one training loop: it paces any Trainer, and decides when to evaluate, stop and checkpoint."""
 
+import logging
 import pkgutil
 import sys
 from time import monotonic
+from typing import NamedTuple
 
 from fedrl.environments import import_user_modules
 from fedrl.errors import InputError
@@ -11,6 +13,14 @@ from fedrl.runs.trainer import Metrics, Progress, State, Trainer
 
 CHUNK_SECONDS = 0.2  # about how long a signal or the progress bar waits
 EVALUATIONS = 20  # in a run, by default
+
+
+class Outline(NamedTuple):
+    """What is known of a job once it has been checked against its env."""
+
+    job: Job
+    measures: frozenset[str]
+    """The scores in its metrics."""
 
 
 class Loop:
@@ -29,6 +39,7 @@ class Loop:
         self.latest: Metrics = {}
         self.train_seconds = 0.0
         self._chunk = 1
+        self._evaluated = False
         self._saved_at = monotonic()
         self._targets: dict[str, float] = job.stop.model_dump(exclude_none=True, exclude={"seconds"})
         self._fingerprint = self.trainer.fingerprint()
@@ -38,12 +49,12 @@ class Loop:
             if not job.evaluation.every and key != "train_return":
                 raise InputError(f"stop.{key} needs evaluations: set evaluation.every above 0.")
 
-    def advance(self) -> list[Metrics]:
+    def advance(self, limit: int | None = None) -> list[Metrics]:
         """Train for a moment, never past an evaluation or a checkpoint, and return the new metrics."""
         start = self.trainer.position
         marks = [start - start % every + every for every in self._intervals() if every]
         began = monotonic()
-        rows = self.trainer.advance(min(start + self._chunk, self.budget or sys.maxsize, *marks))
+        rows = self.trainer.advance(min(start + self._chunk, limit or self.budget or sys.maxsize, *marks))
         seconds = monotonic() - began
         self.train_seconds += seconds
         position = self.trainer.position
@@ -52,11 +63,12 @@ class Loop:
         )
 
         if self._at(self.job.evaluation.every) or self.stopped_by():
-            if not rows or rows[-1][self.position_key] != position:
-                rows.append({self.position_key: position})
-            rows[-1].update(self.trainer.evaluate())
+            self._present_row(rows).update(self._evaluate())
         for row in rows:
             self.latest.update(row)
+        if self.stopped_by() and (rest := self.trainer.flush()):
+            self._present_row(rows).update(rest)
+            self.latest.update(rest)
         return rows
 
     def stopped_by(self) -> str | None:
@@ -72,6 +84,21 @@ class Loop:
         if self.job.stop.seconds is not None and self.train_seconds >= self.job.stop.seconds:
             return "seconds"
         return None
+
+    def budget_left(self) -> float:
+        """The share of the budget that meeting a target has saved."""
+        met = self.stopped_by() in self._targets
+        return 1 - self.trainer.position / self.budget if met and self.budget else 0.0
+
+    def summary(self) -> Metrics:
+        return {"budget_left": self.budget_left(), **self.trainer.summary()}
+
+    def outline(self) -> Outline:
+        reports = self.trainer.reports
+        measures = {"mean_return" if key == "train_return" else key for key in reports}
+        if "gap" in reports or "eval_return" not in reports:
+            measures.add("value")
+        return Outline(self.job, frozenset(measures))
 
     def checkpoint_due(self) -> bool:
         if self.job.checkpoint.every is None:
@@ -105,6 +132,20 @@ class Loop:
 
     def close(self) -> None:
         self.trainer.close()
+
+    def _present_row(self, rows: list[Metrics]) -> Metrics:
+        if not rows or rows[-1][self.position_key] != self.trainer.position:
+            rows.append({self.position_key: self.trainer.position})
+        return rows[-1]
+
+    def _evaluate(self) -> Metrics:
+        scores = self.trainer.evaluate()
+        if not self._evaluated and "success_rate" in self._targets and scores.get("success_rate") is None:
+            logging.getLogger("fedrl").warning(
+                "stop.success_rate cannot be met unless the env gives info['is_success'], and it gave none."
+            )
+        self._evaluated = True
+        return scores
 
     def _intervals(self) -> tuple[int | None, int | None]:
         return self.job.evaluation.every, self.job.checkpoint.every

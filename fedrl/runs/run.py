@@ -90,7 +90,7 @@ class Run:
         self._whole = False
         self.save(concluding=True)
         self.loop.trainer.write_extras(self.directory.path)
-        summary = self.loop.trainer.summary()
+        summary = self.loop.summary()
         result = self._record("completed", stopped_by=stopped_by or self.loop.stopped_by(), **summary)
         self._finished = True
         return result

@@ -2,11 +2,11 @@
 
 import logging
 import os
-from collections.abc import Generator, Iterator
+from collections.abc import Generator
 from contextlib import ExitStack, closing
 from pathlib import Path
 from statistics import fmean, median, stdev
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from fedrl.errors import RunError
 from fedrl.job.schema import Job
@@ -126,7 +126,6 @@ def summarise(results: dict[int, Metrics]) -> Metrics:
 
 def _news(jobs: list[Job], parent: Path, address: str | None) -> Generator[News]:
     """Seeds share the cores, unless one run spreads over them by itself, or was told to stay in process."""
-    resources = jobs[0].resources
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     if not jobs[0].fits_one_process or len(jobs) == 1 or (cores == 1 and address is None):
         for job in jobs:
@@ -134,6 +133,4 @@ def _news(jobs: list[Job], parent: Path, address: str | None) -> Generator[News]
         return
     from fedrl.runtime.parallel import in_parallel
 
-    alone = resources.model_copy(update={"actors": 0})  # a federation's bits do not depend on its placement
-    calls: Iterator[tuple[Any, ...]] = ((job.model_copy(update={"resources": alone}), parent) for job in jobs)
-    yield from in_parallel(run_seed, list(calls), jobs[0], address)
+    yield from in_parallel(run_seed, [(job.in_one_process(), parent) for job in jobs], jobs[0], address)

@@ -145,6 +145,26 @@ def convolution(input_shape, outputs, channels=4):
     )
 
 
+class Fragile(Constant):
+    """It pays `reward`, or fails in its first step. Each step is noted in the file `diary`."""
+
+    def __init__(self, reward=1.0, fault=None, diary=None, pause=0.0):
+        super().__init__(reward=reward)
+        self.fault, self.diary, self.pause = fault, diary, pause
+
+    def step(self, action):
+        if self.diary:
+            with Path(self.diary).open("a") as diary:
+                diary.write(f"{self.reward}\n")
+        if self.fault == "exit":
+            os._exit(1)
+        if self.fault == "raise":
+            raise KeyError("=boom")
+        time.sleep(self.pause)
+        return super().step(action)
+
+
+gym.register("Fragile-v0", Fragile, max_episode_steps=3)
 gym.register("Reusing-v0", Reusing, max_episode_steps=5)
 gym.register("Cue-v0", Cue)
 gym.register("Picture-v0", Picture)

@@ -1,0 +1,160 @@
+"""A search's configurations: the job that each one is, and Tune's picture of them."""
+
+import math
+from collections.abc import Iterator
+from contextlib import closing
+from copy import deepcopy
+from itertools import islice, product
+from typing import Any
+
+import numpy as np
+
+from fedrl.errors import InputError
+from fedrl.job.load import load_job
+from fedrl.job.overrides import assign
+from fedrl.job.schema import Job
+from fedrl.job.search import Dimension
+from fedrl.runs.loop import Loop, Outline
+
+Point = dict[str, float]
+"""By dimension: the number drawn from a range, or else the index of the option."""
+
+SEEDS = 3
+MAX_TRIALS = 10_000
+_NOT_SEARCHED = ("seed", "seeds", "resources", "checkpoint", "search", "tune", "code", "format")
+_MOST_CHECKED = 300  # combinations whose envs are made before the search
+
+
+class Space:
+    def __init__(self, job: Job) -> None:
+        self.seeds = job.seeds or SEEDS
+        self.job = job.model_copy(update={"seeds": self.seeds})
+        self.dimensions, self.tune = job.search or {}, job.tune
+        self._base = job.model_dump(mode="json", exclude={"search", "tune", "seeds"}, exclude_defaults=True)
+        self._base["algorithm"]["name"] = job.algorithm.name
+        self.grid_size = math.prod(len(d.options) for d in self.dimensions.values() if d.grid or d.cases)
+        self._drawn = [key for key, d in self.dimensions.items() if d.range or d.choice]
+        self.method = self.tune.method or ("random" if self._drawn else "grid")
+        self.keys = {
+            key
+            for name, d in self.dimensions.items()
+            for value in d.options or [0]
+            for key in d.settings(name, value)
+        }
+        self.trials = self._count_trials()
+        self._check_keys()
+
+    def values(self, point: Point) -> dict[str, Any]:
+        """The point in the user's own terms."""
+        return {key: _value(dimension, point[key]) for key, dimension in self.dimensions.items()}
+
+    def job_at(self, point: Point) -> Job:
+        data = deepcopy(self._base)
+        for name, value in self.values(point).items():
+            for key, setting in self.dimensions[name].settings(name, value).items():
+                assign(data, key, deepcopy(setting))
+        return load_job(data)
+
+    def check(self) -> list[Outline]:
+        """Refuse a combination that cannot run. Ranges are tried at their ends and within."""
+        axes = [_probes(dimension) for dimension in self.dimensions.values()]
+        rng, outlines = np.random.default_rng(0), []
+        combinations: Any = product(*axes)
+        if math.prod(map(len, axes)) > MAX_TRIALS:
+            combinations = ([rng.choice(axis).item() for axis in axes] for _ in range(MAX_TRIALS // 10))
+        combinations = list(combinations)
+        built = set(rng.permutation(len(combinations))[:_MOST_CHECKED].tolist())
+        for index, combination in enumerate(combinations):
+            point = dict(zip(self.dimensions, combination, strict=True))
+            try:
+                job = self.job_at(point)
+                if index in built:
+                    with closing(Loop(job.in_one_process())) as loop:
+                        outlines.append(loop.outline())
+            except InputError as error:
+                hint = " For a range of whole numbers, add `integer: true`." * (
+                    "whole number, not" in str(error)
+                )
+                raise InputError(f"With {describe(self.values(point))}: {error}{hint}") from error
+        return outlines
+
+    def domains(self, grids: bool) -> dict[str, Any]:
+        """Tune's search space. Without `grids`, a grid is a choice."""
+        from ray import tune
+
+        def domain(dimension: Dimension) -> Any:
+            if dimension.range is None:
+                indices = list(range(len(dimension.options)))
+                return tune.grid_search(indices) if grids and not dimension.choice else tune.choice(indices)
+            low, high = dimension.range
+            if dimension.integer:
+                return (tune.lograndint if dimension.log else tune.randint)(int(low), int(high) + 1)
+            return (tune.loguniform if dimension.log else tune.uniform)(low, high)
+
+        return {key: domain(dimension) for key, dimension in self.dimensions.items()}
+
+    def points(self) -> list[Point]:
+        """Of a grid or random search. A larger budget begins with the same ones."""
+        from ray.tune.search.variant_generator import generate_variants
+
+        def endless(rng: Any) -> Iterator[Point]:
+            while True:
+                for _, variant in generate_variants(self.domains(grids=True), random_state=rng):
+                    yield {key: np.asarray(number).item() for key, number in variant.items()}
+
+        return list(islice(endless(np.random.default_rng(self.job.seed)), self.trials))
+
+    def within(self, point: Point) -> Point:
+        """The point with each number brought back into its range."""
+        ranges = {key: dimension.range for key, dimension in self.dimensions.items()}
+        return {
+            key: type(point[key])(np.clip(point[key], *ends)) if ends else point[key]
+            for key, ends in ranges.items()
+        }
+
+    def _count_trials(self) -> int:
+        tune = self.tune
+        if self.method == "grid" and self._drawn:
+            raise InputError(f"tune.method is grid, but search.{self._drawn[0]} is not a grid.")
+        if self.method != "optuna" and not self._drawn:
+            trials = min(tune.trials or self.grid_size, self.grid_size)
+        elif tune.trials:
+            trials = tune.trials
+        else:
+            draws = 8 if tune.scheduler == "pbt" else 1000 if tune.seconds else 20
+            trials = draws if self.method == "optuna" else math.ceil(draws / self.grid_size) * self.grid_size
+        if trials > MAX_TRIALS:
+            raise InputError(f"The search has {trials:,} trials, and the limit is {MAX_TRIALS:,}.")
+        return trials
+
+    def _check_keys(self) -> None:
+        mutable = [f"algorithm.{key}" for key in self.job.algorithm.mutable_keys]
+        for key in sorted(self.keys):
+            if key.partition(".")[0] in _NOT_SEARCHED:
+                raise InputError(f"{key} cannot be searched." + " Set `seeds` to a count." * (key == "seed"))
+            if self.tune.scheduler == "pbt" and ".".join(key.split(".")[:2]) not in mutable:
+                raise InputError(
+                    f"pbt cannot change {key} in mid-run. It can change: {', '.join(mutable) or 'nothing'}."
+                )
+        if dict(self.job.algorithm).get("timeout"):
+            raise InputError("A trial keeps its agents in one process, so it takes no algorithm.timeout.")
+
+
+def describe(values: dict[str, Any]) -> str:
+    return ", ".join(
+        f"{key}={value:.4g}" if isinstance(value, float) else f"{key}={value}"
+        for key, value in values.items()
+    )
+
+
+def _value(dimension: Dimension, number: float) -> Any:
+    if dimension.range is None:
+        return dimension.options[int(number)]
+    return round(number) if dimension.integer else float(number)
+
+
+def _probes(dimension: Dimension) -> list[float]:
+    if dimension.range is None:
+        return list(range(len(dimension.options)))
+    low, high = dimension.range
+    return [low, low + (high - low) / math.pi, high]

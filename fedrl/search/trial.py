@@ -1,0 +1,149 @@
+"""The one adapter from the Trainer seam to Tune. A trial trains all the seeds of one configuration."""
+
+import json
+import math
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from pathlib import Path
+from time import monotonic
+from typing import Any
+
+from ray import tune
+from threadpoolctl import threadpool_limits
+
+from fedrl.environments import register
+from fedrl.runs import archive
+from fedrl.runs.loop import Loop
+from fedrl.runs.policy import POLICY_FILE, save_policies
+from fedrl.runs.seeds import seed_jobs
+from fedrl.runs.trainer import Metrics
+from fedrl.search.objective import Curve, Objective
+from fedrl.search.space import Point, Space
+
+_REPORT_SECONDS = 2.0  # the longest that Tune waits to stop a trial
+_STATE_FILE = "trial.safetensors"
+
+
+@dataclass(frozen=True)
+class Briefing:
+    space: Space
+    objective: Objective
+    env_spec: Any
+    checkpoints: dict[str, tune.Checkpoint]
+    """By `key_of` their point, for the trials that an earlier attempt left unfinished."""
+
+
+def key_of(point: Point) -> str:
+    return json.dumps(point, sort_keys=True)
+
+
+class Trial(tune.Trainable):
+    """A failure is a result, so that its actor can be used again."""
+
+    _curves: list[Curve]
+    _earlier: tune.Checkpoint | None
+
+    def setup(self, config: Point, briefing: Briefing | None = None) -> None:
+        assert briefing is not None
+        self._briefing, self._held = briefing, ExitStack()
+        register(briefing.env_spec)
+        threadpool_limits(1)
+        self._begin(config)
+
+    def reset_config(self, new_config: Point) -> bool:
+        self.cleanup()
+        self._begin(new_config)
+        return True
+
+    def cleanup(self) -> None:
+        self._held.close()
+
+    def step(self) -> dict[str, Any]:
+        try:
+            if self._earlier is not None:
+                with self._earlier.as_directory() as folder:
+                    self.load_checkpoint(folder)
+            report = self._advance()
+        except Exception as error:
+            cause = (
+                str(error)
+                if type(error).__module__.startswith("fedrl")
+                else f"{type(error).__name__}: {error}"
+            )
+            report = {"error": cause, "ended": True}
+        figures = {key: math.nan if report.get(key) is None else report[key] for key in ("merit", "standing")}
+        control = {"done": report["ended"], "should_checkpoint": report.pop("should_checkpoint", False)}
+        return {"stage": self._stage, "report": json.dumps(report), **figures, **control}
+
+    def save_checkpoint(self, checkpoint_dir: str) -> None:
+        """It holds no hyperparameter, so those that PBT has changed stay changed."""
+        if not self._loops:
+            return
+        state = {
+            "stage": self._stage,
+            "curves": self._curves,
+            "loops": [loop.get_state() for loop in self._loops],
+        }
+        archive.save(Path(checkpoint_dir, _STATE_FILE), "checkpoint", state)
+        trainer = self._loops[0].trainer
+        save_policies(Path(checkpoint_dir, POLICY_FILE), trainer.policy(), trainer.agent_policies())
+        self._saved_at = monotonic()
+
+    def load_checkpoint(self, checkpoint_dir: Any) -> None:
+        self._earlier = None
+        state = archive.load(Path(checkpoint_dir, _STATE_FILE), "checkpoint")
+        for loop, stored in zip(self._started(), state["loops"], strict=True):
+            loop.set_state(stored)
+        self._stage, self._curves = state["stage"], state["curves"]
+
+    def _begin(self, point: Point) -> None:
+        self._point, self._stage, self._saved_at = point, 0, monotonic()
+        self._loops: list[Loop] = []
+        self._curves = [[] for _ in range(self._briefing.space.seeds)]
+        self._earlier = self._briefing.checkpoints.get(key_of(point))
+
+    def _started(self) -> list[Loop]:
+        if not self._loops:
+            space = self._briefing.space
+            job = space.job_at(self._point).in_one_process().model_copy(update={"seeds": space.seeds})
+            loops = [self._held.enter_context(closing(Loop(one))) for one in seed_jobs(job)]
+            for loop in loops:
+                self._held.enter_context(loop.trainer.running(None))
+            self._loops = loops
+        return self._loops
+
+    def _advance(self) -> Metrics:
+        """Bring every seed to the end of the next stage, or as far as it gets before it is time to report."""
+        space, objective, loops = self._briefing.space, self._briefing.objective, self._started()
+        deadline, stage = monotonic() + _REPORT_SECONDS, self._stage + 1
+
+        def ended(loop: Loop, curve: Curve) -> bool:
+            return bool(loop.stopped_by()) or objective.steps_to_threshold(curve) is not None
+
+        for loop, curve in zip(loops, self._curves, strict=True):
+            limit = math.ceil(loop.budget * stage / space.tune.stages) if loop.budget else None
+            while not ended(loop, curve) and (limit is None or loop.trainer.position < limit):
+                if monotonic() > deadline:
+                    stage = self._stage
+                    break
+                curve += objective.curve(loop.advance(limit))
+        self._stage = stage
+
+        done = all(map(ended, loops, self._curves))
+        finals = [self._final(loop) if done else None for loop in loops]
+        report = objective.aggregate(self._curves, finals)
+        report["train_seconds"] = sum(loop.train_seconds for loop in loops)
+        report["updates"] = sum(loop.latest.get("updates", 0) for loop in loops)
+        if done:
+            self._stage = space.tune.stages
+            report["curve"] = _thinned(self._curves[0])
+        due = monotonic() - self._saved_at >= space.job.checkpoint.seconds
+        return {**report, "ended": done, "should_checkpoint": space.tune.scheduler == "pbt" if done else due}
+
+    def _final(self, loop: Loop) -> Metrics:
+        objective = self._briefing.objective
+        return loop.summary() if objective.kind == "final" else {"budget_left": loop.budget_left()}
+
+
+def _thinned(curve: Curve) -> Curve:
+    return curve[:: math.ceil(len(curve) / 50) or 1]

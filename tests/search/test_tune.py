@@ -1,0 +1,237 @@
+"""Whole searches, on one shared Ray."""
+
+import csv
+import json
+import os
+import signal
+import subprocess
+from collections import Counter
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from support.jobs import FEDRL, command, job, policy_bytes, random_job, result_of, write_job
+
+import fedrl
+from fedrl.job.load import load_job
+from fedrl.runtime.session import session
+from fedrl.search.objective import Objective
+from fedrl.search.space import Space
+from fedrl.search.trial import Briefing, Trial
+
+TESTS = Path(__file__).parents[1]
+ALONE = {"resources": {"actors": 0}, "seeds": 1}
+
+
+@pytest.fixture(scope="module")
+def shared_ray():
+    with session(modules=[TESTS / "support"]):
+        yield
+
+
+def table(directory):
+    with (directory / "trials.csv").open(encoding="utf-8-sig") as file:
+        return list(csv.DictReader(file))
+
+
+def fragile(search, args=None, **sections):
+    return {
+        **job("support.probes:Fragile-v0", "q-learning", args, steps=30),
+        "search": search,
+        **ALONE,
+        "evaluation": {"episodes": 1},
+        **sections,
+    }
+
+
+def test_a_grid_ranks_by_the_mean_of_its_seeds_and_confirms_on_fresh_ones(shared_ray, tmp_path):
+    base, ended = random_job(rounds=10), []
+    result = fedrl.tune(
+        {**base, "seeds": 2, "search": {"algorithm.lr": [1e-3, 0.5]}}, tmp_path / "out", callback=ended.append
+    )
+    alone = [
+        fedrl.train(base, tmp_path / str(seed), overrides=[f"seed={seed}", "algorithm.lr=0.5"])
+        for seed in range(4)
+    ]
+    values = [run.value for run in alone]
+    assert result.best["values"] == {"algorithm.lr": 0.5}
+    assert (result.best["seed_scores"], result.best["fresh_seed_scores"]) == (values[:2], values[2:])
+    assert [(row["algorithm.lr"], row["status"]) for row in table(result.directory)] == [
+        ("0.5", "completed"),
+        ("0.001", "completed"),
+    ]
+    assert float(table(result.directory)[0]["score"]) == pytest.approx(np.mean(values[:2]))
+    assert sorted(row["trial"] for row in ended) == [0, 1]
+    again = fedrl.train(result.directory / "best/job.yaml", tmp_path / "again")
+    assert (
+        policy_bytes(result.directory / "best")
+        == policy_bytes(again.directory)
+        == policy_bytes(alone[2].directory)
+    )
+
+
+def test_failed_trials_are_recorded_and_the_search_goes_on(shared_ray, tmp_path):
+    cases = {
+        "sound": {},
+        "nan": {"env.args.reward": "nan"},
+        **{f"={fault}": {"env.args.fault": fault} for fault in ("raise", "exit")},
+    }
+    result = fedrl.tune(fragile({"kind": {"cases": cases}}), tmp_path)
+    assert (result.best["values"], result.trial_counts) == ({"kind": "sound"}, {"completed": 1, "failed": 3})
+    errors = {row["kind"]: row["error"] for row in table(tmp_path)}
+    assert "reward of nan" in errors["nan"]
+    assert "KeyError" in errors["'=raise"]
+    assert "process died" in errors["'=exit"]
+
+
+def test_a_search_fails_if_all_its_trials_do(shared_ray, tmp_path):
+    with pytest.raises(fedrl.RunError, match=r"2 failed.*boom"):
+        fedrl.tune(fragile({"env.args.reward": [1, 2]}, {"fault": "raise"}), tmp_path)
+    assert result_of(tmp_path)["status"] == "failed"
+
+
+def test_asha_stops_poor_trials_and_remembers_on_resuming(shared_ray, tmp_path):
+    settings = fragile(
+        {"env.args.reward": [9, 8, 1, 2]}, tune={"scheduler": "asha", "parallel": 1, "trials": 3}
+    )
+    fedrl.tune(settings, tmp_path)
+    result = fedrl.resume(tmp_path, overrides=["tune.trials=4"], trust=True)
+    assert [(row["trial"], row["status"], row["stage"]) for row in result.trials] == [
+        (0, "completed", 10),
+        (1, "stopped", 2),
+        (3, "stopped", 2),
+        (2, "stopped", 2),
+    ]
+
+
+def test_optuna_homes_in_and_a_resumed_search_draws_anew(shared_ray, tmp_path):
+    fedrl.tune(
+        fragile({"env.args.reward": {"range": [0, 1]}}, tune={"method": "optuna", "trials": 10, "stages": 1}),
+        tmp_path,
+    )
+    result = fedrl.resume(tmp_path, overrides=["tune.trials=20"], trust=True)
+    rewards = [
+        row["values"]["env.args.reward"] for row in sorted(result.trials, key=lambda row: row["trial"])
+    ]
+    assert len(set(rewards)) == 20
+    assert np.median(rewards[10:]) > 0.75
+
+
+def test_a_time_budget_cuts_a_search_short(shared_ray, tmp_path):
+    result = fedrl.tune(
+        fragile({"env.args.reward": {"range": [0, 1]}}, {"pause": 0.005}, tune={"seconds": 8}), tmp_path
+    )
+    assert result.stopped_by == "seconds"
+    assert 0 < len(result.trials) < 1000
+
+
+def test_pbt_rescues_a_poor_trial(shared_ray, tmp_path):
+    settings = {**random_job(rounds=40), **ALONE, "search": {"algorithm.lr": [1e-6, 0.5]}}
+    plain = fedrl.tune(settings, tmp_path / "plain")
+    evolved = fedrl.tune({**settings, "tune": {"scheduler": "pbt"}}, tmp_path / "pbt")
+    best, worst = (row["score"] for row in plain.trials)
+    assert evolved.trials[-1]["score"] > worst + 0.5 * (best - worst)
+    assert fedrl.load_policy(evolved.directory).probabilities(0).max() > 0.5
+
+
+def test_a_restored_trial_steps_with_its_new_lr(shared_ray, tmp_path):
+    space = Space(
+        load_job(
+            {
+                **job("CartPole-v1", "dqn", steps=1000, hidden=[8]),
+                **ALONE,
+                "search": {"algorithm.lr": [1e-2, 1e-12]},
+            }
+        )
+    )
+    briefing = Briefing(space, Objective("final", "eval_return", None), gym.spec("CartPole-v1"), {})
+
+    def trial_at(index):
+        trial = Trial.__new__(Trial)
+        trial.setup({"algorithm.lr": index}, briefing)
+        return trial
+
+    def weights(trial):
+        return trial._loops[0].trainer.agent.model.network.get_parameters()
+
+    parent = trial_at(0)
+    for _ in range(3):
+        parent.step()
+    parent.save_checkpoint(str(tmp_path))
+    for index, moves in ((0, True), (1, False)):
+        child = trial_at(index)
+        child.load_checkpoint(str(tmp_path))
+        assert (weights(child) == weights(parent)).all()
+        assert child.step()["stage"] == 4
+        assert (np.abs(weights(child) - weights(parent)).max() > 1e-6) == moves
+
+
+def test_more_cpus_than_the_cluster_has_are_refused(shared_ray, tmp_path):
+    with pytest.raises(fedrl.InputError, match="999 CPU"):
+        fedrl.tune(
+            {**random_job(), "search": {"algorithm.lr": [1]}, "resources": {"cpus": 999}}, tmp_path / "out"
+        )
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    "file", sorted((TESTS.parent / "tune_jobs").glob("*.yaml")), ids=lambda file: file.stem
+)
+def test_the_shipped_searches_run_in_miniature(shared_ray, tmp_path, file):
+    small = (
+        ["algorithm.rounds=4"]
+        if "fedpg" in file.stem
+        else [
+            "algorithm.steps=600",
+            "algorithm.learning_starts=200",
+            "evaluation={every: 300, episodes: 1, final_episodes: 2}",
+        ]
+    )
+    result = fedrl.tune(file, tmp_path, overrides=[*small, "seeds=1", "tune.trials=2", "tune.stages=2"])
+    assert len(result.trials) == 2
+    assert "failed" not in result.trial_counts
+    assert result_of(tmp_path / "best")["status"] == "completed"
+
+
+def test_a_federated_search_on_one_cpu_with_relative_paths_and_an_env_of_the_users_own(tmp_path):
+    (tmp_path / "data").mkdir()
+    np.savez(tmp_path / "data/m.npz", transitions=np.ones((1, 2, 1)), rewards=[[0.0, 1.0]])
+    (tmp_path / "my_envs.py").write_text(
+        "import gymnasium\ngymnasium.register('Foo-v0', 'fedrl_envs.tabular:TabularEnv')\n"
+    )
+    settings = {
+        **job("my_envs:Foo-v0", "fast-fedpg", {"path": "data/m.npz"}, rounds=5, gamma=0.5),
+        "agents": 3,
+    }
+    write_job(tmp_path, {**settings, "search": {"algorithm.lr": [0.01, 1]}})
+    one_cpu = {**os.environ, "RAY_OVERRIDE_RESOURCES": '{"CPU": 1}'}
+    done = command("tune", "job.yaml", "--out", "./results", cwd=tmp_path, env=one_cpu)
+    assert "algorithm.lr=1\n" in done.stdout
+    assert [line for line in done.stderr.splitlines() if not line.startswith(("trial ", "seed "))] == []
+    assert fedrl.load_policy(tmp_path / "results/best").act(0) == 1
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
+def test_a_killed_search_resumes_and_repeats_no_finished_trial(tmp_path, number):
+    diary, out = tmp_path / "diary", tmp_path / "out"
+    settings = fragile(
+        {"env.args.reward": [1, 2, 3, 4, 5]},
+        {"diary": str(diary), "pause": 0.01},
+        code=str(TESTS),
+        tune={"parallel": 1},
+    )
+    arguments = [*FEDRL, "tune", write_job(tmp_path, settings), "--out", out]
+    with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True, start_new_session=True) as process:
+        while not process.stderr.readline().startswith("trial 2/5"):
+            assert process.poll() is None
+        os.killpg(process.pid, number)
+        assert "Traceback" not in process.stderr.read()
+    assert process.returncode == (130 if number == signal.SIGINT else -9)
+    before = Counter(diary.read_text().split())
+
+    result = json.loads(command("resume", out, "--trust", "--json").stdout)
+    after = Counter(diary.read_text().split())
+    assert (result["trial_counts"], result["best"]["score"]) == ({"completed": 5}, 15)
+    assert (after["1.0"], after["2.0"]) == (before["1.0"], before["2.0"])
+    assert after["4.0"] > before["4.0"]
