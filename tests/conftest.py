@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import pytest
 
 from fedrl.runtime.embedded import Head, private_head
+from fedrl.runtime.local import LocalCluster
 
 
 @pytest.fixture(scope="module")
@@ -20,3 +21,13 @@ def cluster_address(cluster: Head, monkeypatch: pytest.MonkeyPatch) -> str:
     monkeypatch.setenv("RAY_AUTH_MODE", "token")
     monkeypatch.setenv("RAY_AUTH_TOKEN", cluster.token)
     return cluster.address
+
+
+@pytest.fixture(scope="session")
+def three_nodes() -> Iterator[LocalCluster]:
+    """A head and two workers of one CPU each, with `address`, `dashboard_url`, `token` and `variables`.
+
+    A test that calls `kill_worker` calls `add_workers` before it ends.
+    """
+    with LocalCluster(workers=2, cpus=1) as nodes:
+        yield nodes
