@@ -69,7 +69,9 @@ def _joined(address: str, modules: Sequence[Path]) -> Iterator[None]:
 
     from fedrl.runtime.driver import connected
 
-    runtime_env = {"env_vars": environment.ONE_THREAD, "py_modules": [str(module) for module in modules]}
+    runtime_env: dict[str, object] = {"env_vars": environment.ONE_THREAD}
+    if modules:  # with an empty list, no actor can start
+        runtime_env["py_modules"] = [str(module) for module in modules]
     with ExitStack() as stack:
         try:
             stack.enter_context(connected(cluster.joinable(address), {}, runtime_env=runtime_env))
