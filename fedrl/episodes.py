@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Callable
+from functools import cached_property
 from hashlib import blake2b
 from typing import TYPE_CHECKING, Any
 
@@ -10,9 +11,9 @@ import numpy as np
 from gymnasium.spaces import Discrete
 from numpy.typing import NDArray
 
-from fedrl.environments import Env
+from fedrl.environments import Env, optional_model
 from fedrl.errors import InputError, NotFiniteError
-from fedrl.layout import Layout
+from fedrl.layout import MASK_KEY, Layout, valid_actions
 from fedrl.tabular.q_learning import first_best
 
 if TYPE_CHECKING:
@@ -54,14 +55,26 @@ class Stepper:
         self.layout = Layout.of(env.observation_space)
         self.first_action, self.actions = int(actions.start), int(actions.n)
         self._all_valid = np.ones(self.actions, np.bool_)
+        self._mask_columns = self.layout.mask_columns
         self.masked = False
         """Whether the env has given an action mask."""
         self.reset(0)
 
-    def reset(self, episode: int) -> None:
+    @cached_property
+    def spaces(self) -> str:
+        last = self.first_action + self.actions - 1
+        return f"actions {self.first_action} to {last} and observations of {self.layout.describe()}"
+
+    def check_spaces(self, spaces: str, whose: str) -> None:
+        """Refuse this env, which is `whose`, for an agent that was built for other `spaces`."""
+        if spaces != self.spaces:
+            raise InputError(f"{whose} env has {self.spaces:.400}, but the agent is for {spaces:.400}.")
+
+    def reset(self, episode: int, stream: tuple[object, ...] | None = None) -> None:
         self.episode, self.total = episode, 0.0
+        self._seeded_by = self.stream if stream is None else stream
         self.taken: list[int] = []
-        observation, self.info = self.env.reset(seed=seed_of(*self.stream, episode))
+        observation, self.info = self.env.reset(seed=seed_of(*self._seeded_by, episode))
         self.observation = self.layout.flatten(observation)
         self.mask = self._read_mask(False)
 
@@ -74,37 +87,56 @@ class Stepper:
                 f"The env gave a reward of {reward} in step {len(self.taken) + 1} of an episode."
             )
         self.observation, self.info = self.layout.flatten(observation), info
-        self.mask = self._read_mask(terminated or truncated) if "action_mask" in info else self._all_valid
         self.total += reward
         self.taken.append(action)
+        if self.masked or MASK_KEY in info:
+            self.mask = self._read_mask(terminated or truncated)
         return reward, bool(terminated), bool(truncated)
 
     def get_state(self) -> dict[str, Any]:
-        taken = np.array(self.taken, np.int32)
-        return {"episode": self.episode, "taken": taken, "observation": self.observation.copy()}
+        return {
+            "spaces": self.spaces,
+            "stream": list(self._seeded_by),
+            "episode": self.episode,
+            "taken": np.array(self.taken, np.int32),
+            "observation": self.observation.copy(),
+        }
 
     def set_state(self, state: dict[str, Any]) -> bool:
-        """Play the episode again to where it was. If the env strays, begin the next and return False."""
-        self.reset(state["episode"])
+        """Play the episode again to where it was. If the env strays, begin the next and return False.
+
+        That episode keeps the stream that it began with. Later ones take this stepper's own.
+        """
+        self.check_spaces(state["spaces"], "The checkpoint does not fit: this")
+        self.reset(state["episode"], tuple(state["stream"]))
         ended = any(any(self.step(action)[1:]) for action in state["taken"].tolist())
         if not ended and np.array_equal(self.observation, state["observation"]):
             return True
-        log.warning("The env does not follow reset(seed=...), so the run goes on from a new episode.")
+        log.warning(
+            "The env does not follow reset(seed=...), or is not the one that was saved, "
+            "so the run goes on from a new episode."
+        )
         self.reset(self.episode + 1)
         return False
 
     def _read_mask(self, ended: bool) -> NDArray[np.bool_]:
-        if "action_mask" not in self.info:
+        """Never empty: past a time limit the values of all actions count, and past an end none is used."""
+        told = self.info.get(MASK_KEY)
+        shown = self.observation[self._mask_columns] if self._mask_columns else None
+        if told is None and shown is None:
             return self._all_valid
         self.masked = True
-        mask = np.array(self.info["action_mask"], np.bool_)
-        if mask.shape != self._all_valid.shape:
-            raise InputError(
-                f"The env's action_mask has shape {mask.shape}, and it has {self.actions} actions."
-            )
-        if not ended and self.taken and True not in mask.tolist():
-            raise InputError("The env's action_mask leaves no valid action, but its episode goes on.")
-        return mask
+        mask = valid_actions(self.actions, told, shown)
+        if True in mask.tolist():
+            return mask
+        if ended or (not self.taken and self._finite):
+            return self._all_valid
+        raise InputError("The env's action_mask leaves no valid action, but its episode goes on.")
+
+    @cached_property
+    def _finite(self) -> bool:
+        """Whether the env has a finite model, where a state with no valid action is a terminal one."""
+        return optional_model(self.env.unwrapped) is not None
 
 
 def play(stepper: Stepper, choose: Chooser, episodes: range) -> tuple[list[float], list[int], list[bool]]:

@@ -11,6 +11,10 @@ from numpy.typing import NDArray
 
 from fedrl.errors import InputError
 
+MASK_KEY = "action_mask"
+"""In an env's `info`, or in its Dict observation as RLlib has it."""
+_USUAL_TYPES = frozenset(map(np.dtype, "?bBhHiIlLqQfd"))
+
 
 @dataclass(frozen=True, eq=False)
 class Layout:
@@ -54,19 +58,25 @@ class Layout:
     def flatten(self, observation: Any) -> NDArray[Any]:
         """The columns. The result may share memory with the observation."""
         try:
-            if self.paths == [[]]:
-                flat: NDArray[Any] = np.asarray(observation).ravel()
+            if self.paths[0]:
+                flat: NDArray[Any] = np.concatenate(
+                    [_follow(observation, path) for path in self.paths], axis=None
+                )
             else:
-                flat = np.concatenate([_follow(observation, path) for path in self.paths], axis=None)
-            if len(flat) == len(self.low) and flat.dtype.kind in "biuf":
-                return flat
+                flat = np.asarray(observation).ravel()
+            if len(flat) == len(self.low):
+                if flat.dtype in _USUAL_TYPES:
+                    return flat
+                if flat.dtype.kind in "iuf":  # such as float16, which kernels cannot read
+                    return flat.astype(np.float64)
         except (LookupError, TypeError, ValueError):
             pass
-        parts = zip(self.paths, self.shapes, strict=True)
-        expected = ", ".join(
-            f"shape {tuple(shape)}" + (f" at {path}" if path else "") for path, shape in parts
-        )
-        raise InputError(f"Expected an observation of numbers with {expected}, not {observation!r:.200}.")
+        raise InputError(f"Expected an observation of numbers with {self._parts}, not {observation!r:.200}.")
+
+    def describe(self) -> str:
+        """All that a network and a replay depend on."""
+        ranges = ", ".join(f"{first} to {last} in column {column}" for column, first, last in self._named)
+        return f"{self.dtype} with {self._parts}" + (f" ({ranges})" if ranges else "")
 
     def checked(self, observation: Any) -> NDArray[Any]:
         """The columns, which must be finite, and within their space where they are names."""
@@ -82,6 +92,11 @@ class Layout:
         ends = np.cumsum([0, *map(math.prod, self.shapes)]).tolist()
         own = [index for index, path in enumerate(self.paths) if path[:1] == [key]]
         return slice(ends[own[0]], ends[own[-1] + 1])
+
+    @cached_property
+    def mask_columns(self) -> slice | None:
+        """Where the observation itself marks the valid actions, if it does."""
+        return self.columns(MASK_KEY) if [MASK_KEY] in self.paths else None
 
     @cached_property
     def states(self) -> int | None:
@@ -100,6 +115,11 @@ class Layout:
         firsts, sizes = zip(*self._digits, strict=True)
         return np.ascontiguousarray(np.indices(sizes).reshape(len(sizes), -1).T + firsts, self.dtype)
 
+    @property
+    def _parts(self) -> str:
+        parts = zip(self.paths, self.shapes, strict=True)
+        return ", ".join(f"shape {tuple(shape)}" + (f" at {path}" if path else "") for path, shape in parts)
+
     @cached_property
     def _named(self) -> list[tuple[int, int, int]]:
         return [(i, int(self.low[i]), int(self.high[i])) for i in np.flatnonzero(self.categorical).tolist()]
@@ -107,6 +127,21 @@ class Layout:
     @cached_property
     def _digits(self) -> list[tuple[int, int]]:
         return [(int(low), int(high - low) + 1) for low, high in zip(self.low, self.high, strict=True)]
+
+
+def valid_actions(actions: int, *masks: Any) -> NDArray[np.bool_]:
+    """A new array of the actions that each of these masks allows. All but one of them may be None."""
+    valid = None
+    for mask in masks:
+        if mask is not None:
+            allowed = np.array(mask, np.bool_)
+            if allowed.shape != (actions,):
+                raise InputError(
+                    f"The action mask has shape {allowed.shape}, and there are {actions} actions."
+                )
+            valid = allowed if valid is None else valid & allowed
+    assert valid is not None
+    return valid
 
 
 def _digit(value: float, first: int, size: int) -> int:

@@ -1,5 +1,6 @@
 """Epsilon-greedy acting on a Q-network, for the agent and for remote runners."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,18 @@ def q_model(settings: DQNSettings, stepper: Stepper, seed: int) -> Model:
     layout = stepper.layout
     features = Features.scaled(layout) if settings.scale_inputs else Features.unscaled(layout)
     return Model(settings, layout, features, stepper.actions, seed, settings.dueling)
+
+
+def epsilon_schedule(settings: DQNSettings) -> Callable[[int, int, int], float]:
+    """From the steps, episodes and updates so far to the chance of a random action."""
+    starts, unit, curve = settings.learning_starts or 0, settings.epsilon.unit, settings.epsilon.curve()
+
+    def epsilon(steps: int, episodes: int, updates: int) -> float:
+        if steps < starts:
+            return 1.0
+        return curve(steps if unit == "step" else episodes if unit == "episode" else updates)
+
+    return epsilon
 
 
 def explore(model: Model, stepper: Stepper, epsilon: float, key: np.uint64, step: int) -> int:

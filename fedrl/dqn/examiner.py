@@ -28,7 +28,7 @@ class Examiner:
     def __init__(self, job: Job, model: Model) -> None:
         self.model, self._seed, self._code = model, job.seed, job.code
         self.env: Env = make_env(job)
-        self._stepper = Stepper(self.env, job.seed, "choose")
+        self.stepper = Stepper(self.env, job.seed, "choose")
         mdp = optional_model(self.env)
         self._yardstick = None if mdp is None else Yardstick(mdp, job.algorithm.gamma)
         self.reports = frozenset({"eval_return", "success_rate", *(["gap"] if mdp else [])})
@@ -37,15 +37,15 @@ class Examiner:
         """From an evaluation off the schedule. It lapses if training goes on."""
 
     def evaluate(self, job: Job, position: int) -> Metrics:
-        scores = greedy_scores(self.model, self._stepper, range(job.evaluation.episodes))
-        rank = [scores.get("success_rate", 0.0), scores["eval_return"]]
-        if self._yardstick:
-            scores |= self._yardstick.scores(self._exact_value(self._yardstick, self.model))
-            rank = [scores["value"]]
+        episodes, best = job.evaluation.episodes, self._best
+        if best and best["episodes"] != episodes:  # scores compare only on the same episodes
+            best |= {"rank": self._ranked(self._restored(best), episodes)[1], "episodes": episodes}
+        scores, rank = self._ranked(self.model, episodes)
         self._closing = None
-        if self._best is None or rank >= self._best["rank"]:
+        if best is None or rank >= best["rank"]:
             snapshot = {
                 "rank": rank,
+                "episodes": episodes,
                 "position": position,
                 "features": vars(self.model.features),
                 "network": self.model.network.get_state(),
@@ -59,7 +59,7 @@ class Examiner:
     def policy(self, position: int) -> Policy:
         mask = self._yardstick.mdp.mask if self._yardstick else None
         scorer = self._chosen(position)[0].saved(self._code)
-        return Policy(self.model.layout, scorer, self._stepper.first_action, stochastic=False, mask=mask)
+        return Policy(self.model.layout, scorer, self.stepper.first_action, stochastic=False, mask=mask)
 
     def summary(self, job: Job, position: int) -> Metrics:
         """The chosen policy's scores, on episodes that had no part in choosing it."""
@@ -83,11 +83,21 @@ class Examiner:
         snapshot = self._closing if self._closing and self._closing["position"] == position else self._best
         if snapshot is None or snapshot["position"] == position:
             return self.model, position
+        return self._restored(snapshot), snapshot["position"]
+
+    def _ranked(self, model: Model, episodes: int) -> tuple[Metrics, list[float]]:
+        scores = greedy_scores(model, self.stepper, range(episodes))
+        if self._yardstick:
+            scores |= self._yardstick.scores(self._exact_value(self._yardstick, model))
+            return scores, [scores["value"]]
+        return scores, [scores.get("success_rate", 0.0), scores["eval_return"]]
+
+    def _restored(self, snapshot: State) -> Model:
         model = copy(self.model)
         model.network = self.model.network.twin()
         model.network.set_state(snapshot["network"])
         model.set_features(Features(**snapshot["features"]))
-        return model, snapshot["position"]
+        return model
 
     def _exact_value(self, yardstick: Yardstick, model: Model) -> float:
         observations, mask = model.layout.every_observation(), yardstick.mdp.mask

@@ -1,5 +1,6 @@
 """Hindsight replay (Andrychowicz et al. 2017): a drawn step may get a goal that its episode did achieve."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -7,10 +8,12 @@ from numba import njit
 
 from fedrl.dqn.goals import Goals
 from fedrl.dqn.replay import NO_STEP, TERMINATES, Batch, Replay
+from fedrl.errors import InputError
 from fedrl.layout import Layout
 from fedrl.tabular.sampling import random_bits, uniform
 
 _FUTURE, _FINAL, _EPISODE = range(3)
+_CHECKS = 100
 
 
 class Hindsight:
@@ -25,6 +28,7 @@ class Hindsight:
         """For each slot of a closed episode: the steps before it, and the steps from it to the end."""
         self.fatal = np.zeros(replay.capacity, np.bool_)
         """The step terminated for another reason than its goal, and so it does under any goal."""
+        self._checked: set[float] = set()
         self.length = 0
         """Steps so far in the open episode."""
         self.ends_at_goal = goals.knows_ends
@@ -43,6 +47,22 @@ class Hindsight:
             )[0]
             self.ends_at_goal |= not fatal
         self.fatal[slot] = fatal
+
+    def check_reward(self, paid: float) -> None:
+        """Compare the last step's reward with `compute_reward`, if the step is early or the amount new."""
+        replay, checked = self.replay, self._checked
+        if replay.written > _CHECKS and (paid in checked or len(checked) >= _CHECKS):
+            return
+        checked.add(paid)
+        last = replay.observations[[replay.newest]]
+        achieved, desired = last[:, self._achieved], last[:, self._desired]
+        computed = float(self.goals.reward(achieved, desired, replay.actions[[replay.newest - 1]])[0])
+        rounding = 1e-5 * float(np.abs(achieved).max()) if last.dtype.kind == "f" else 0.0
+        if not math.isclose(paid, computed, rel_tol=1e-3, abs_tol=rounding):
+            raise InputError(
+                f"The env paid {paid:g} for a step, and its compute_reward gives {computed:g}. "
+                "Hindsight needs them to agree: a wrapper that changes one must change the other."
+            )
 
     def close_episode(self) -> None:
         """Call before each `replay.begin`."""

@@ -1,8 +1,11 @@
 """The learner: it remembers steps, and updates the Q-network from them. It knows neither envs nor Ray."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from types import SimpleNamespace
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,13 +16,15 @@ from fedrl.dqn.priorities import Priorities
 from fedrl.dqn.replay import Batch, Replay
 from fedrl.dqn.target import Target
 from fedrl.dqn.td import td_gradient
-from fedrl.errors import RunError
+from fedrl.errors import InputError, RunError
 from fedrl.job.dqn import DQNSettings
 from fedrl.networks.features import Features
 from fedrl.networks.model import Model
 from fedrl.tabular.sampling import random_bits
 
-RETURN_SIZE = 1.0  # of early returns, as the network sees them
+RETURN_SIZE = 4.0  # of early returns, as the network sees them
+_FAR_ABOVE = 30  # times an early return: a reward this large raises the unit
+_RELABELLED_BATCHES = 100  # that are searched for such a reward
 
 Mask = NDArray[np.bool_] | None
 
@@ -27,25 +32,29 @@ Mask = NDArray[np.bool_] | None
 class Learner:
     def __init__(self, settings: DQNSettings, model: Model, seed: int, goals: Goals | None = None) -> None:
         self.model, self.network, layout = model, model.network, model.layout
-        self.replay = replay = Replay(settings.buffer_size, layout.size, layout.dtype, model.outputs)
-        self.priorities = (
-            Priorities(replay.capacity, settings.priority_alpha) if settings.prioritized else None
-        )
-        self.hindsight = None
-        if settings.her and goals:
-            self.hindsight = Hindsight(replay, layout, goals, settings.her, settings.her_goals)
-        self.target = (
-            Target(self.network, replay, _worth_remembering(settings, replay))
-            if settings.target_every
-            else None
-        )
+        with _memory_for("buffer_size", settings.buffer_size):
+            self.replay = replay = Replay(settings.buffer_size, layout.size, layout.dtype, model.outputs)
+            self.priorities = (
+                Priorities(replay.capacity, settings.priority_alpha) if settings.prioritized else None
+            )
+            self.hindsight = None
+            if settings.her and goals:
+                self.hindsight = Hindsight(replay, layout, goals, settings.her, settings.her_goals)
+            self.target = (
+                Target(self.network, replay, _worth_remembering(settings, replay))
+                if settings.target_every
+                else None
+            )
         self.updates = 0
         self._key = np.uint64(random_bits(seed, 1))
-        self.configure(settings)
+        with _memory_for("batch_size", settings.batch_size):
+            self.configure(settings)
 
     def configure(self, settings: DQNSettings) -> None:
         """Take the settings that may change while training. They are no part of the state."""
-        self.settings, size = settings, settings.batch_size
+        self.settings = cast(DQNSettings, SimpleNamespace(**dict(settings)))
+        """The fields alone, which a plain object gives several times faster."""
+        size = settings.batch_size
         self._batch = Batch(size, settings.n_step or 1, self.replay)
         self._inputs = np.zeros((2 * size, self.model.encode.size), np.float32)
         self._first, self._later = self._inputs[:size], self._inputs[size:]
@@ -73,6 +82,8 @@ class Learner:
             self.priorities.clear(replay.newest)
         if self.hindsight:
             self.hindsight.note_step()
+        if self.updates:
+            self._make_room_for(abs(reward))
 
     def fit_scales(self) -> None:
         """From the steps so far, bring the network's inputs and the values that it must give near to 1."""
@@ -96,6 +107,8 @@ class Learner:
         self.replay.gather(batch)
         if self.hindsight:
             self.hindsight.relabel(batch, self._key, self.updates)
+            if self.updates < _RELABELLED_BATCHES:  # they hold rewards that the env may never have paid
+                self._make_room_for(float(np.abs(batch.rewards).max()))
         self.model.encode(batch.observations, self._inputs)
 
         values = target.values(batch, self._later) if target else network.predict(self._later)
@@ -110,7 +123,7 @@ class Learner:
             batch.lives,
             batch.weights,
             settings.gamma,
-            1 / self.model.features.output_unit,
+            1 / self.model.encode.features.output_unit,
             settings.loss == "huber",
             self._errors,
             self._gradient,
@@ -135,9 +148,25 @@ class Learner:
         for name, part in self._parts().items():
             part.set_state(state[name])
 
+    def _make_room_for(self, reward: float) -> None:
+        """A reward that dwarfs the early returns takes their place as the unit."""
+        unit, target = reward / RETURN_SIZE, self.target
+        if unit > _FAR_ABOVE * self.model.encode.features.output_unit and self.settings.scale_rewards:
+            self.model.change_unit(unit, *([target.network] if target else []))
+            if target:
+                target.forget_all()
+
     def _parts(self) -> dict[str, Any]:
         names = ("network", "replay", "target", "priorities", "hindsight")
         return {name: getattr(self, name) for name in names if getattr(self, name)}
+
+
+@contextmanager
+def _memory_for(key: str, size: int) -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, ValueError) as error:  # NumPy raises the second for a size beyond any address
+        raise InputError(f"algorithm.{key} is {size:,}, which does not fit in memory: {error}") from error
 
 
 def _worth_remembering(settings: DQNSettings, replay: Replay) -> bool:

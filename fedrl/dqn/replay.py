@@ -4,9 +4,10 @@ import math
 from typing import Any
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from fedrl.compiling import lean
+from fedrl.errors import InputError
 from fedrl.tabular.sampling import random_bits, uniform
 
 NO_STEP = -1
@@ -39,6 +40,7 @@ class Replay:
         self.lives = np.zeros(capacity, np.int8)
         self.invalid = np.zeros((0, n_actions), np.bool_)
         """Empty until an env gives a mask."""
+        self._integers = self.observations.dtype.kind != "f"
         self.written = 0
         self.newest = capacity - 1
 
@@ -50,12 +52,17 @@ class Replay:
         """Store an observation that no stored step leads to."""
         self.newest = slot = self.written % self.capacity
         self.written += 1
-        self.observations[slot] = observation
+        if not self._integers:
+            self.observations[slot] = observation
+        elif not _store_exactly(observation, self.observations, slot):
+            raise InputError(f"The env's observation {observation!s:.200} is outside its observation space.")
         self.lives[slot] = NO_STEP
         if mask is not None:
             if not len(self.invalid):
                 self.invalid = np.zeros((self.capacity, self.n_actions), np.bool_)
             np.logical_not(mask, out=self.invalid[slot])
+        elif len(self.invalid):
+            self.invalid[slot] = False
 
     def add(
         self,
@@ -114,7 +121,19 @@ class Replay:
 _ARRAYS = ("observations", "actions", "rewards", "lives", "invalid")
 
 
-@njit(cache=True)
+@lean
+def _store_exactly(observation: Any, stored: Any, slot: int) -> bool:
+    """The ring's integers are only as wide as the space's bounds need."""
+    if len(observation) != stored.shape[1]:
+        return False
+    exact = True
+    for column in range(len(observation)):
+        stored[slot, column] = observation[column]
+        exact &= stored[slot, column] == observation[column]
+    return exact
+
+
+@lean
 def _draw(lives: Any, written: int, key: Any, update: int, slots: Any) -> None:
     stream, size = random_bits(key, update), min(written, len(lives))
     row = counter = 0
@@ -124,7 +143,7 @@ def _draw(lives: Any, written: int, key: Any, update: int, slots: Any) -> None:
         counter += 1
 
 
-@njit(cache=True)
+@lean
 def _gather(
     observations: Any,
     actions: Any,

@@ -3,9 +3,9 @@
 from typing import Any
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from fedrl.compiling import lean
 from fedrl.dqn.replay import Batch, Replay
 from fedrl.networks.base import Network
 
@@ -25,6 +25,9 @@ class Target:
 
     def follow(self, online: Network, tau: float) -> None:
         self.network.follow(online, tau)
+        self.forget_all()
+
+    def forget_all(self) -> None:
         self._version += 1
 
     def forget(self, slot: int) -> None:
@@ -49,12 +52,12 @@ class Target:
 
     def set_state(self, state: dict[str, Any]) -> None:
         self.network.set_state(state["network"])
-        self._version += 1
+        self.forget_all()
         if self._remember:
             self._values[state["slots"]], self._stamps[state["slots"]] = state["values"], self._version
 
 
-@njit(cache=True)
+@lean
 def _list_new(slots: Any, stamps: Any, version: int, inputs: Any, new_inputs: Any, new_slots: Any) -> int:
     count = 0
     for row in range(len(inputs)):
@@ -67,7 +70,7 @@ def _list_new(slots: Any, stamps: Any, version: int, inputs: Any, new_inputs: An
     return count
 
 
-@njit(cache=True)
+@lean
 def _store_and_read(new_values: Any, new_slots: Any, values: Any, slots: Any, out: Any) -> None:
     for row in range(len(new_values)):
         for action in range(out.shape[1]):

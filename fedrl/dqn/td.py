@@ -8,10 +8,11 @@ The sum ends early, with no last term, where the episode terminates. A time limi
 from typing import Any
 
 import numpy as np
-from numba import njit
+
+from fedrl.compiling import lean
 
 
-@njit(cache=True)
+@lean
 def td_gradient(
     q: Any,
     chooser: Any,

@@ -1,11 +1,12 @@
 """DQN as a job. It checks the job without Ray, and then trains through the RLlib algorithm."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import TYPE_CHECKING
 
-from fedrl.dqn.agent import STEPS_A_ROW, Agent
+from fedrl.dqn.agent import Agent
 from fedrl.dqn.examiner import Examiner
 from fedrl.dqn.warm_up import warm_up
 from fedrl.environments import Env, make_env, user_modules
@@ -19,6 +20,8 @@ from fedrl.runtime.session import session
 if TYPE_CHECKING:
     from fedrl.rllib import FastDQN, FastDQNConfig
 
+_SWITCHES = {"priority_alpha": "prioritized", "priority_beta": "prioritized", "her_goals": "her"}
+
 
 class DQNTrainer(Trainer):
     unit = "env_step"
@@ -31,6 +34,7 @@ class DQNTrainer(Trainer):
         self.job = job.model_copy(update={"algorithm": settings})
         self.agent = Agent(settings, make_env(job), job.seed, job.stop.train_return)
         self._examiner = Examiner(self.job, self.agent.model)
+        self._examiner.stepper.check_spaces(self.agent.stepper.spaces, "The evaluation")
         self.reports = self._examiner.reports | {"train_return"}
 
     @property
@@ -39,6 +43,7 @@ class DQNTrainer(Trainer):
 
     @contextmanager
     def running(self, address: str | None) -> Iterator[None]:
+        warn_of_idle_settings(self.agent.settings)
         with ExitStack() as stack:
             if self.job.resources.env_runners:
                 stack.enter_context(session(address, user_modules(self.job)))
@@ -56,25 +61,18 @@ class DQNTrainer(Trainer):
         return self.agent.finished
 
     def advance(self, until: int) -> list[Metrics]:
-        agent = self.agent
         self.algorithm.train(until)
-        rows = self.algorithm.rows
-        if agent.finished or (agent.steps >= agent.settings.steps and agent.steps % STEPS_A_ROW):
-            agent.close_row()
-            [last] = agent.take_rows()
-            if rows and rows[-1]["env_steps"] == agent.steps:  # it lacks only the episode that ended there
-                closed = rows.pop()
-                last = (
-                    closed | last | {"episode_returns": closed["episode_returns"] + last["episode_returns"]}
-                )
-            rows.append(last)
-        return rows
+        return self.algorithm.rows
+
+    def flush(self) -> Metrics:
+        return self.agent.close_row()
 
     def evaluate(self) -> Metrics:
         return self._examiner.evaluate(self.job, self.position)
 
     def summary(self) -> Metrics:
-        return {**self.agent.counts(), **self._examiner.summary(self.job, self.position)}
+        counts = self.agent.tally.counts(self.agent.learner.updates)
+        return {**counts, **self._examiner.summary(self.job, self.position)}
 
     def policy(self) -> Policy:
         return self._examiner.policy(self.position)
@@ -106,6 +104,15 @@ class DQNTrainer(Trainer):
                 "num_cpus_per_env_runner": resources.cpus or 1,
             }
         )
+
+
+def warn_of_idle_settings(settings: DQNSettings) -> None:
+    warn = logging.getLogger("fedrl").warning
+    if (settings.learning_starts or 0) >= settings.steps:
+        warn("algorithm.learning_starts is not below algorithm.steps, so this run will learn nothing.")
+    for key, switch in _SWITCHES.items():
+        if not getattr(settings, switch) and getattr(settings, key) != DQNSettings.model_fields[key].default:
+            warn("algorithm.%s does nothing without algorithm.%s.", key, switch)
 
 
 def _job_env(job: Job, context: object) -> Env:

@@ -1,5 +1,6 @@
 """Settings of DQN."""
 
+from collections.abc import Callable
 from typing import Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
@@ -11,7 +12,7 @@ from fedrl.job.network import NetworkSettings
 class Epsilon(Section):
     start: float = Field(default=1.0, ge=0, le=1)
     """The chance of a random action at first."""
-    end: float = Field(default=0.02, ge=0, le=1)
+    end: float = Field(default=0.05, ge=0, le=1)
     """The chance that it falls to."""
     unit: Literal["step", "update", "episode"] = "step"
     """What the schedule counts."""
@@ -26,42 +27,45 @@ class Epsilon(Section):
             raise ValueError("epsilon takes `over` or `factor`, not both. Set the other to null.")
         return self
 
-    def at(self, count: int) -> float:
-        if self.factor:
-            return max(self.end, self.start * self.factor**count)
-        return self.end + (self.start - self.end) * max(1 - count / (self.over or 1), 0.0)
+    def curve(self) -> Callable[[int], float]:
+        """From a count of units to the chance."""
+        start, end, over, factor = self.start, self.end, self.over or 1, self.factor
+        if factor:
+            return lambda count: max(end, start * factor**count)
+        return lambda count: end + (start - end) * (1 - count / over) if count < over else end
 
 
 class DQNSettings(NetworkSettings):
     trainer = "fedrl.dqn.trainer:DQNTrainer"
     budget_keys = ("steps", "episodes")
+    mutable_keys = ("lr", "gamma", "epsilon", "batch_size", "train_every", "updates", "n_step", "tau", "loss")
 
     name: Literal["dqn"] = "dqn"
     steps: PositiveInt = 100_000
     """The budget, in env steps."""
     episodes: PositiveInt | None = None
     """Also stop after this many episodes."""
-    lr: PositiveFloat = 1e-3
+    lr: PositiveFloat = 2e-3
     """Adam's step size at first."""
-    lr_decay: float = Field(default=0.1, ge=0, le=1)
+    lr_decay: float = Field(default=0.02, ge=0, le=1)
     """The share of `lr` that is left after `lr_steps`, reached in a straight line. 1: no decay."""
     lr_steps: PositiveInt | None = None
     """Absent: the budget."""
     batch_size: PositiveInt = 128
     """Transitions in an update."""
-    train_every: PositiveInt = 1
+    train_every: PositiveInt = 2
     """Env steps between bursts of updates."""
     updates: PositiveInt = 1
     """Updates in a burst."""
     learning_starts: NonNegativeInt | None = None
     """Steps of random actions before the first update. Absent: 1,000, or a tenth of a smaller budget."""
-    buffer_size: int = Field(default=100_000, ge=4)
+    buffer_size: int = Field(default=50_000, ge=4, le=10**9)
     """Observations in the replay: one for each step, and one more for each episode."""
     epsilon: Epsilon = Epsilon()
     """The exploration schedule. A number keeps it constant."""
     double: bool = True
     """The online network picks the next action, and the target network values it."""
-    dueling: bool = False
+    dueling: bool = True
     """The network's outputs are a state value and advantages."""
     n_step: int | None = Field(default=None, ge=1, le=1000)
     """Rewards summed before bootstrapping. Absent: 3, or 1 with hindsight."""
@@ -97,11 +101,13 @@ class DQNSettings(NetworkSettings):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.module and self.hidden is not None:
-            raise ValueError("dqn takes `hidden` or `module`, not both. Set the other to null.")
         epsilon = self.epsilon
         if epsilon.unit == "episode" and not (epsilon.over or epsilon.factor or self.episodes):
             raise ValueError("An epsilon that falls by episode needs `over` or `factor`.")
+        if not self.target_every and self.tau not in (1, DQNSettings.model_fields["tau"].default):
+            raise ValueError("`tau` moves a target network, and `target_every: 0` means none. Set tau to 1.")
+        if self.module_args and not self.module:
+            raise ValueError("`module_args` needs a `module` to be given to.")
         return self
 
     def resolved(self) -> Self:

@@ -3,9 +3,9 @@
 from typing import Any
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from fedrl.compiling import lean
 from fedrl.errors import NotFiniteError
 from fedrl.networks.features import Features
 
@@ -18,15 +18,22 @@ class Encoder:
 
     def __call__(self, flat: NDArray[Any], out: NDArray[np.float32]) -> NDArray[np.float32]:
         """Write the inputs for (rows, columns) of observations to `out`."""
-        if not self._kernel(flat, self._table, out):
+        if not self._kernel(flat, self._table, self.size, out):
             raise NotFiniteError(
                 "The env gave an observation that is not finite, or is outside its Discrete space."
             )
         return out
 
 
-@njit(cache=True)
-def _numbers(flat: Any, table: Any, out: Any) -> bool:
+@lean
+def _check_shapes(flat: Any, table: Any, size: int, out: Any) -> None:
+    if flat.shape[1] != table.shape[1] or out.shape[1] != size or len(out) < len(flat):
+        raise ValueError("The observations or the inputs have another shape than the encoder's.")
+
+
+@lean
+def _numbers(flat: Any, table: Any, size: int, out: Any) -> bool:
+    _check_shapes(flat, table, size, out)
     finite = True
     for row in range(flat.shape[0]):
         for column in range(flat.shape[1]):
@@ -35,8 +42,9 @@ def _numbers(flat: Any, table: Any, out: Any) -> bool:
     return finite
 
 
-@njit(cache=True)
-def _with_categories(flat: Any, table: Any, out: Any) -> bool:
+@lean
+def _with_categories(flat: Any, table: Any, size: int, out: Any) -> bool:
+    _check_shapes(flat, table, size, out)
     for row in range(flat.shape[0]):
         for column in range(out.shape[1]):
             out[row, column] = 0

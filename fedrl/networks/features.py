@@ -26,9 +26,12 @@ class Features:
 
     @classmethod
     def unscaled(cls, layout: Layout) -> Self:
-        categories = np.where(layout.categorical, layout.high - layout.low + 1, 0).astype(np.int64)
-        shift = np.where(layout.categorical, layout.low, 0).astype(np.float32)
-        features = cls(categories, shift, np.ones(layout.size, np.float32))
+        first, last = (
+            np.where(layout.categorical, layout.low, 0),
+            np.where(layout.categorical, layout.high, -1),
+        )
+        categories = (last - first + 1).astype(np.int64)
+        features = cls(categories, first.astype(np.float32), np.ones(layout.size, np.float32))
         if features.size > MAX_INPUTS:
             raise InputError(
                 f"The observation makes {features.size:,} inputs, and the limit is {MAX_INPUTS:,}."
@@ -41,7 +44,7 @@ class Features:
 
         Early observations cover little of a range, so a spread counts as at least a twentieth of it.
         """
-        bounded = layout.high - layout.low < _UNBOUNDED
+        bounded = layout.high / 2 - layout.low / 2 < _UNBOUNDED / 2  # halves cannot overflow
         low, high = np.where(bounded, layout.low, -1), np.where(bounded, layout.high, 1)
         centre, spread = (low + high) / 2, (high - low) / 2
         fitted = ~bounded | (layout.dtype == "float32")

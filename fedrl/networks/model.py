@@ -1,5 +1,6 @@
 """A network together with the encoding of its inputs: what the settings of a job describe."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from fedrl.layout import Layout
 from fedrl.networks.base import Network
 from fedrl.networks.encoding import Encoder
 from fedrl.networks.features import Features
-from fedrl.networks.layers import plain_layers
+from fedrl.networks.layers import layer_sizes, plain_layers, split_layers
 from fedrl.networks.mlp import MLP
 from fedrl.networks.saved import Perceptron, SavedModule
 
@@ -40,6 +41,17 @@ class Model:
 
     def set_features(self, features: Features) -> None:
         self.encode = Encoder(features)
+
+    def change_unit(self, unit: float, *twins: Network) -> None:
+        """Give the outputs another unit. An MLP and its `twins` keep their values. A user's module cannot."""
+        if self.settings.module is None:
+            sizes = layer_sizes(self.encode.size, self.settings.hidden or [], self.outputs, self.dueling)
+            for network in (self.network, *twins):
+                parameters = network.get_parameters()
+                for part in split_layers(parameters, sizes)[-1]:
+                    part *= self.features.output_unit / unit
+                network.set_parameters(parameters)
+        self.set_features(replace(self.features, output_unit=unit))
 
     def predict_one(self, observation: NDArray[Any]) -> NDArray[np.float32]:
         """(1, outputs) for one flat observation, valid until the next prediction."""

@@ -1,6 +1,5 @@
 """FastDQN: RLlib's Algorithm as a shell over `fedrl.dqn.agent.Agent`."""
 
-import math
 import secrets
 import time
 from contextlib import AbstractContextManager, ExitStack, nullcontext
@@ -47,7 +46,6 @@ class FastDQN(Algorithm):
     rows: list[dict[str, Any]]
     """The agent's rows of metrics from the last iteration."""
     _seed: int
-    _loss: float
     _module: QModule | None
     _evaluator: Stepper | None
 
@@ -106,10 +104,9 @@ class FastDQN(Algorithm):
         while time.monotonic() < deadline and self._until is None and not agent.finished:
             self.training_step()
         self.rows = agent.take_rows()
-        self._loss = self.rows[-1].get("loss", math.nan) if self.rows else self._loss
         self._refresh_module()
 
-        result = training_results(agent, steps, episodes, self._loss)
+        result = training_results(agent, steps, episodes)
         result["fault_tolerance"] = {
             "num_healthy_workers": runners.num_healthy_remote_workers() if runners else 0,
             "num_remote_worker_restarts": runners.restarts if runners else 0,
@@ -130,6 +127,7 @@ class FastDQN(Algorithm):
         if self._evaluator is None:
             overrides = (self.config["evaluation_config"] or {}).get("env_config", {})
             self._evaluator = Stepper(self._make_env(overrides), self._seed, "choose")
+        self._evaluator.check_spaces(self.agent.stepper.spaces, "The evaluation")
         count = int(self.config.evaluation_duration)
         returns, lengths, successes = play(self._evaluator, greedy_chooser(self.agent.model), range(count))
         scores = {**episode_results(returns, lengths), "num_episodes": count}
@@ -165,7 +163,7 @@ class FastDQN(Algorithm):
 
     def set_state(self, state: dict[str, Any]) -> None:
         """The config stays, and so do the hyperparameters. One with no seed takes the state's."""
-        checkpoint.check_structure(state["structure"], self.agent.settings)
+        checkpoint.check_structure(state["structure"], self.agent)
         if self.config.seed is None and state["seed"] != self._seed:
             self._seed, self._evaluator = state["seed"], None
             self.agent = Agent(self.agent.settings, self.agent.stepper.env, self._seed)
@@ -214,7 +212,7 @@ class FastDQN(Algorithm):
         self._seed = secrets.randbits(31) if config.seed is None else config.seed
         self._config_dict = config.to_dict()
         self._module = self._evaluator = None
-        self._until, self._loss, self.rows, self.env_runner_group = None, math.nan, [], None
+        self._until, self.rows, self.env_runner_group = None, [], None
         self.callbacks = make_callbacks(config)
         try:
             self.agent = agent or Agent(config.settings(), self._make_env({}), self._seed)
@@ -249,7 +247,7 @@ class FastDQN(Algorithm):
     def _live_state(self) -> dict[str, Any]:
         return {
             "agent": self.agent.get_state(),
-            "structure": checkpoint.structure(self.agent.settings),
+            "structure": checkpoint.structure(self.agent),
             "seed": self._seed,
             "training_iteration": self.iteration,
         }

@@ -6,8 +6,8 @@ from typing import Any
 
 from pyarrow import fs
 
+from fedrl.dqn.agent import Agent
 from fedrl.errors import InputError
-from fedrl.job.dqn import DQNSettings
 from fedrl.runs import archive
 
 _FILE, _KIND = "agent.safetensors", "DQN agent"
@@ -41,12 +41,16 @@ def read(filesystem: Any, directory: str) -> Any:
         return archive.load(Path(local, _FILE), _KIND)
 
 
-def structure(settings: DQNSettings) -> dict[str, Any]:
-    """The settings that decide what the state holds."""
-    return {**settings.model_dump(include=_STRUCTURE), "target_every > 0": settings.target_every > 0}
+def structure(agent: Agent) -> dict[str, Any]:
+    """The spaces and the settings that decide what the state holds."""
+    return {
+        "the env": f"one of {agent.stepper.spaces}",
+        **agent.settings.model_dump(include=_STRUCTURE),
+        "target_every > 0": agent.settings.target_every > 0,
+    }
 
 
-def check_structure(saved: dict[str, Any], settings: DQNSettings) -> None:
-    for key, value in structure(settings).items():
+def check_structure(saved: dict[str, Any], agent: Agent) -> None:
+    for key, value in structure(agent).items():
         if saved[key] != value:
             raise InputError(f"This checkpoint does not fit: {key} is {saved[key]} there, and {value} here.")

@@ -14,7 +14,7 @@ from ray.rllib.core.rl_module.torch import TorchRLModule
 from torch import Tensor, nn
 
 from fedrl.environments import Env
-from fedrl.layout import Layout
+from fedrl.layout import MASK_KEY, Layout
 from fedrl.networks.features import Features
 from fedrl.networks.mlp import MLP
 from fedrl.networks.model import Model
@@ -29,7 +29,8 @@ Q_VALUES = "qf_preds"
 class QModule(TorchRLModule):
     """From a batch of the env's own observations under "obs", to its actions and their Q-values.
 
-    A batch may have an "action_mask" of shape (batch, actions). An invalid action's Q-value is -inf.
+    The batch, or its Dict observation, may have an "action_mask" of shape (batch, actions). An invalid
+    action's Q-value is -inf. A row with no valid action, as at an episode's end, is not masked.
     """
 
     observation_space: Any
@@ -96,7 +97,6 @@ class QModule(TorchRLModule):
         self.epsilon.fill_(epsilon)
 
     def features(self) -> Features:
-        shift, scale = self.shift.cpu().numpy().copy(), self.scale.cpu().numpy().copy()
         shift, scale = (buffer.cpu().numpy().copy() for buffer in (self.shift, self.scale))
         return Features(self._categories, shift, scale, self.output_unit.item())
 
@@ -110,8 +110,10 @@ class QModule(TorchRLModule):
 
     def _forward(self, batch: Mapping[str, Any], **kwargs: Any) -> dict[str, Any]:
         values = self.net(self._inputs(batch[Columns.OBS])) * self.output_unit
-        if "action_mask" in batch:
-            values = values.masked_fill(self._tensor(batch["action_mask"]) == 0, -torch.inf)
+        holders = (batch, batch[Columns.OBS]) if [MASK_KEY] in self._paths else (batch,)
+        if masks := [self._tensor(holder[MASK_KEY]) != 0 for holder in holders if MASK_KEY in holder]:
+            valid = reduce(operator.and_, masks)
+            values = values.masked_fill(~valid & valid.any(dim=-1, keepdim=True), -torch.inf)
         actions = values.argmax(dim=-1) + int(self.action_space.start)
         return {Columns.ACTIONS: actions, Q_VALUES: values, Columns.ACTION_DIST_INPUTS: values}
 

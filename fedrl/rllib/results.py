@@ -19,18 +19,18 @@ def episode_results(returns: Collection[float], lengths: Collection[int]) -> dic
     }
 
 
-def training_results(agent: Agent, steps_before: int, episodes_before: int, loss: float) -> dict[str, Any]:
-    updates = agent.learner.updates
+def training_results(agent: Agent, steps_before: int, episodes_before: int) -> dict[str, Any]:
+    tally, updates = agent.tally, agent.learner.updates
     return {
         "env_runners": {
-            **episode_results(agent.recent, agent.recent_lengths),
-            "num_episodes": agent.episodes - episodes_before,
-            "num_episodes_lifetime": agent.episodes,
+            **episode_results(tally.recent, agent.recent_lengths),
+            "num_episodes": tally.episodes - episodes_before,
+            "num_episodes_lifetime": tally.episodes,
             "num_env_steps_sampled": agent.steps - steps_before,
             "num_env_steps_sampled_lifetime": agent.steps,
             "epsilon": agent.epsilon(),
         },
-        "learners": {DEFAULT_MODULE_ID: {"total_loss": loss, "num_updates_lifetime": updates}},
+        "learners": {DEFAULT_MODULE_ID: {"total_loss": tally.latest_loss(), "num_updates_lifetime": updates}},
         "num_env_steps_sampled_lifetime": agent.steps,
-        "done": agent.finished is not None,
+        "done": tally.finished is not None,
     }

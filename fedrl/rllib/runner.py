@@ -24,10 +24,12 @@ class Behaviour(NamedTuple):
     network: dict[str, Any]
     features: Features
     epsilon: float
+    spaces: str
 
     @classmethod
     def of(cls, agent: Agent) -> "Behaviour":
-        return cls(agent.model.network.get_state(), agent.model.features, agent.epsilon())
+        model = agent.model
+        return cls(model.network.get_state(), model.features, agent.epsilon(), agent.stepper.spaces)
 
 
 class Stretch(NamedTuple):
@@ -48,9 +50,8 @@ def feed(agent: Agent, fragment: list[Stretch]) -> Iterator[bool]:
         agent.begin(observations[0], None if masks is None else masks[0])
         for step, (action, reward) in enumerate(zip(actions, rewards, strict=True), 1):
             last, mask = step == len(actions), None if masks is None else masks[step]
-            agent.observe(action, reward, terminated and last, observations[step], mask)
-            if last and episode:
-                agent.end_episode(*episode)
+            ended = episode if last else None
+            agent.observe(action, reward, terminated and last, observations[step], mask, ended)
             yield True
 
 
@@ -75,6 +76,7 @@ class FastDQNEnvRunner(EnvRunner):
     def sample(self, *, behaviour: Behaviour | None = None, **kwargs: Any) -> list[Stretch]:
         """A fragment. With no `behaviour`, it comes from the latest network, acting greedily."""
         if behaviour:
+            self._stepper.check_spaces(behaviour.spaces, f"Env runner {self.worker_index}'s")
             self._model.network.set_state(behaviour.network)
             self._model.set_features(behaviour.features)
         fragment, end = [], self.num_env_steps_sampled_lifetime + self._length
@@ -107,7 +109,7 @@ class FastDQNEnvRunner(EnvRunner):
             if terminated or truncated:
                 break
         episode = (stepper.total, len(stepper.taken)) if terminated or truncated else None
-        stacked = np.array(observations, stepper.layout.dtype), np.array(masks) if stepper.masked else None
+        stacked = np.array(observations), np.array(masks) if stepper.masked else None
         if episode:
             stepper.reset(stepper.episode + 1)
         return Stretch(*stacked, actions, rewards, terminated, episode)

@@ -45,9 +45,7 @@ class EncodedEnv(gym.Env[Floats, int]):
 
     def _observation(self) -> Floats:
         inputs = self._encode(self._stepper.observation[None], np.empty((1, self._encode.size), np.float32))
-        mask = self._stepper.mask
-        # RLlib also draws an action, which it drops, for an episode's last observation.
-        return np.concatenate([inputs[0], mask if mask.any() else ~mask])
+        return np.concatenate([inputs[0], self._stepper.mask])
 
 
 class MaskedModule(DefaultDQNTorchRLModule):

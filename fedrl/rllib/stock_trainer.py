@@ -2,14 +2,13 @@
 
 import logging
 import warnings
-from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
-from statistics import fmean
 
-from fedrl.dqn.agent import RECENT_EPISODES, STEPS_A_ROW
-from fedrl.dqn.behaviour import q_model
+from fedrl.dqn.behaviour import epsilon_schedule, q_model
 from fedrl.dqn.examiner import Examiner
+from fedrl.dqn.tally import STEPS_A_ROW, Tally
+from fedrl.dqn.trainer import warn_of_idle_settings
 from fedrl.environments import make_env, user_modules
 from fedrl.episodes import Stepper
 from fedrl.job.schema import Job
@@ -29,11 +28,13 @@ class StockTrainer(Trainer):
         self.settings = job.algorithm.resolved()
         self.job = job.model_copy(update={"algorithm": self.settings})
         with closing(make_env(job)) as env:
-            self._examiner = Examiner(job, q_model(self.settings, Stepper(env), job.seed))
+            stepper = Stepper(env)
+            self._examiner = Examiner(job, q_model(self.settings, stepper, job.seed))
+            self._examiner.stepper.check_spaces(stepper.spaces, "The evaluation")
         self.reports = self._examiner.reports | {"train_return"}
-        self._steps = self._episodes = self._losses = 0
-        self._recent: deque[float] = deque(maxlen=RECENT_EPISODES)
-        self._new_returns: list[float] = []
+        self._steps = 0
+        self._tally = Tally(self.settings.episodes, job.stop.train_return)
+        self._schedule = epsilon_schedule(self.settings)
         self._restored: State | None = None
 
     @property
@@ -43,6 +44,7 @@ class StockTrainer(Trainer):
     @contextmanager
     def running(self, address: str | None) -> Iterator[None]:
         resources = self.job.resources
+        warn_of_idle_settings(self.settings)
         with session(address, user_modules(self.job)), _quiet_and_serial(), ExitStack() as stack:
             from fedrl.rllib.stock import PacedDQN, stock_config
             from fedrl.runtime.resources import require
@@ -51,7 +53,6 @@ class StockTrainer(Trainer):
             self.algorithm = PacedDQN(stock_config(self.job, self.settings, self._steps))
             stack.callback(self.algorithm.stop)
             self._filled_at = self._steps + (self.settings.learning_starts or 0)
-            self._epsilon = 1.0
             if self._restored:
                 self.algorithm.set_arrays(self._restored)
                 logging.getLogger("fedrl").warning(
@@ -62,18 +63,19 @@ class StockTrainer(Trainer):
             yield
 
     def finished(self) -> str | None:
-        goal = self.job.stop.train_return
-        if goal is not None and len(self._recent) == RECENT_EPISODES and fmean(self._recent) >= goal:
-            return "train_return"
-        return "episodes" if self.settings.episodes and self._episodes >= self.settings.episodes else None
+        return self._tally.finished
 
     def advance(self, until: int) -> list[Metrics]:
         rows = []
         while self._steps < until and not self.finished():
             self._burst(min(until, self._next(self.settings.train_every), self._next(STEPS_A_ROW)))
             if self._steps % STEPS_A_ROW == 0:
-                rows.append(self._close_row())
+                rows.append(self.flush())
         return rows
+
+    def flush(self) -> Metrics:
+        self.algorithm.metrics.reduce()  # else RLlib's own metrics pile up
+        return self._tally.close_row(self._steps, self.algorithm.learner.updates, self._epsilon)
 
     def evaluate(self) -> Metrics:
         return {**self._counts(), **self._briefed_examiner().evaluate(self.job, self._steps)}
@@ -94,16 +96,15 @@ class StockTrainer(Trainer):
         return {
             "learner": self.algorithm.learner.get_arrays(),
             "examiner": self._examiner.get_state(),
-            "counts": [self._steps, self._episodes],
-            "recent": list(self._recent),
-            "new_returns": list(self._new_returns),
+            "steps": self._steps,
+            "tally": self._tally.get_state(),
         }
 
     def set_state(self, state: State) -> None:
         self._restored = state["learner"]
         self._examiner.set_state(state["examiner"])
-        self._steps, self._episodes = state["counts"]
-        self._recent, self._new_returns = deque(state["recent"], RECENT_EPISODES), list(state["new_returns"])
+        self._steps = state["steps"]
+        self._tally.set_state(state["tally"])
 
     def _next(self, every: int) -> int:
         return self._steps - self._steps % every + every
@@ -117,35 +118,20 @@ class StockTrainer(Trainer):
         beta = settings.priority_beta + (1 - settings.priority_beta) * progress
         returns = self.algorithm.burst(until - self._steps, self._epsilon, updates, lr, beta)
         self._steps = until
-        self._episodes += len(returns)
-        self._losses += updates
-        self._recent += returns
-        self._new_returns += returns
+        for total in returns:
+            self._tally.end_episode(total)
+        learner = self.algorithm.learner
+        self._tally.loss += learner.loss
+        self._tally.losses += updates
+        learner.loss = 0.0
         if whole:
             self._set_epsilon()
 
     def _set_epsilon(self) -> None:
-        if self._steps >= (self.settings.learning_starts or 0):
-            counts = {
-                "step": self._steps,
-                "episode": self._episodes,
-                "update": self.algorithm.learner.updates,
-            }
-            self._epsilon = self.settings.epsilon.at(counts[self.settings.epsilon.unit])
+        self._epsilon = self._schedule(self._steps, self._tally.episodes, self.algorithm.learner.updates)
 
     def _counts(self) -> Metrics:
-        counts = {"episodes": self._episodes, "updates": self.algorithm.learner.updates}
-        return {**counts, "mean_return": fmean(self._recent)} if self._recent else counts
-
-    def _close_row(self) -> Metrics:
-        learner = self.algorithm.learner
-        row = {"env_steps": self._steps, **self._counts(), "epsilon": self._epsilon}
-        row["episode_returns"] = self._new_returns
-        if self._losses:
-            row["loss"] = learner.loss / self._losses
-        self._new_returns, learner.loss, self._losses = [], 0.0, 0
-        self.algorithm.metrics.reduce()  # else RLlib's own metrics pile up
-        return row
+        return self._tally.counts(self.algorithm.learner.updates)
 
     def _briefed_examiner(self) -> Examiner:
         self._examiner.model.network.set_parameters(self.algorithm.learner.network.flat_parameters())

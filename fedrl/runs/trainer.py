@@ -56,6 +56,10 @@ class Trainer(ABC):
     def advance(self, until: int) -> list[Metrics]:
         """Train up to this position. Neither the outcome nor the rows may depend on how a run is cut up."""
 
+    def flush(self) -> Metrics:
+        """When the run stops: the metrics that no row has carried yet."""
+        return {}
+
     @abstractmethod
     def evaluate(self) -> Metrics:
         """Score the present policy, without disturbing training."""

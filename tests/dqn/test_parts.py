@@ -97,7 +97,9 @@ def test_steps_are_drawn_by_their_priority():
 
 
 def collected(env, count, **settings):
-    agent = Agent(DQNSettings(**{"learning_starts": 10**6, "hidden": [8], **settings}), env, seed=0)
+    agent = Agent(
+        DQNSettings(**{"learning_starts": 10**6, "hidden": [8], "train_every": 1, **settings}), env, seed=0
+    )
     agent.collect(count)
     return agent
 
@@ -213,7 +215,7 @@ def test_remembered_target_values_change_nothing(monkeypatch):
 
 
 def test_the_target_follows_by_tau_at_its_period():
-    agent = collected(gym.make("CartPole-v1"), 2, learning_starts=1, target_every=3, tau=0.25)
+    agent = collected(gym.make("CartPole-v1"), 2, learning_starts=1, train_every=1, target_every=3, tau=0.25)
     before = agent.learner.target.network.get_parameters()
     assert (before == collected(gym.make("CartPole-v1"), 0).model.network.get_parameters()).all()
     agent.collect(3)
@@ -222,7 +224,7 @@ def test_the_target_follows_by_tau_at_its_period():
 
 
 def test_a_learning_rate_that_has_decayed_to_zero_moves_nothing():
-    agent = collected(gym.make("CartPole-v1"), 48, learning_starts=1, lr_decay=0, lr_steps=50)
+    agent = collected(gym.make("CartPole-v1"), 48, learning_starts=1, train_every=1, lr_decay=0, lr_steps=50)
     weights = [agent.model.network.get_parameters()]
     for step in (49, 80):
         agent.collect(step)
@@ -232,10 +234,10 @@ def test_a_learning_rate_that_has_decayed_to_zero_moves_nothing():
 
 
 def test_epsilon_schedules():
-    assert [Epsilon(start=1, end=0.2, over=4).at(count) for count in (0, 1, 9)] == pytest.approx(
+    assert [Epsilon(start=1, end=0.2, over=4).curve()(count) for count in (0, 1, 9)] == pytest.approx(
         [1, 0.8, 0.2]
     )
-    assert [Epsilon(start=0.8, end=0.1, factor=0.5).at(count) for count in (0, 2, 9)] == [0.8, 0.2, 0.1]
+    assert [Epsilon(start=0.8, end=0.1, factor=0.5).curve()(count) for count in (0, 2, 9)] == [0.8, 0.2, 0.1]
     for unit, count in (("step", 12), ("episode", 2), ("update", 3)):
         epsilon = {"unit": unit, "factor": 0.9}
         agent = collected(gym.make("Reusing-v0"), 12, learning_starts=0, train_every=4, epsilon=epsilon)

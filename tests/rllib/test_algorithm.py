@@ -26,7 +26,7 @@ from fedrl.rllib import FastDQN, FastDQNConfig
 
 pytestmark = pytest.mark.filterwarnings("error")
 
-SMALL = {"hidden": [8], "batch_size": 8, "learning_starts": 120, "buffer_size": 500}
+SMALL = {"hidden": [8], "batch_size": 8, "learning_starts": 120, "buffer_size": 500, "train_every": 1}
 
 
 def config(env="CartPole-v1", seed=0, **settings):
@@ -145,7 +145,7 @@ def test_the_module_honours_a_mask_when_it_explores_too():
 
 
 def test_weights_move_with_their_input_scaling():
-    source, other = trained(config()), config(seed=1, lr=1e-30).build_algo()
+    source, other = trained(config(dueling=False)), config(seed=1, lr=1e-30, dueling=False).build_algo()
     weights = source.get_weights()
     scores = source.evaluate()
     source.train()

@@ -33,7 +33,7 @@ class OnEpisodeEnd(RLlibCallback):
         ({"model": {"fcnet_hiddens": [256, 256]}}, {"hidden": [256, 256]}),
         ({"target_network_update_freq": 600, "train_every": 4}, {"target_every": 150, "train_every": 4}),
         ({"training_intensity": 8, "batch_size": 32}, {"train_every": 4, "batch_size": 32}),
-        ({"training_intensity": 256}, {"updates": 2}),
+        ({"training_intensity": 256}, {"updates": 2, "train_every": 1}),
         (
             {
                 "replay_buffer_config": {

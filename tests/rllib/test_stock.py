@@ -28,7 +28,7 @@ def _one_ray():
 
 
 def job(env="CartPole-v1", args=None, **algorithm):
-    small = {"steps": 30, "learning_starts": 20, "hidden": [12, 7], "batch_size": 4}
+    small = {"steps": 30, "learning_starts": 20, "hidden": [12, 7], "batch_size": 4, "train_every": 1}
     return {
         "env": {"id": env, "args": args or {}},
         "algorithm": {"name": "rllib-dqn", **small, **algorithm},
@@ -64,7 +64,7 @@ def test_what_it_cannot_honour_is_refused_by_name(setting):
 @pytest.mark.parametrize(
     ("env", "settings"),
     [
-        ("CartPole-v1", {"activation": "tanh", "prioritized": True}),
+        ("CartPole-v1", {"activation": "tanh", "prioritized": True, "dueling": False}),
         ("fedrl/BitFlip-v0", {"dueling": True}),
         ("fedrl/Scheduling-v0", {"dueling": True}),
         ("fedrl/Banana-v0", {"double": False}),
@@ -85,7 +85,7 @@ def test_the_saved_policy_has_the_values_of_rllibs_module(env, settings, tmp_pat
     policy = fedrl.load_policy(tmp_path)
     np.testing.assert_allclose(policy.scores(observation, mask), expected, atol=1e-5)
     assert [len(bias) for _, bias in policy.scorer.layers] == [12, 7, stepper.actions]
-    assert module.uses_dueling == settings.get("dueling", False)
+    assert module.uses_dueling == trainer.settings.dueling
 
 
 def test_masks_reach_neither_actions_nor_targets():
@@ -149,6 +149,7 @@ def test_a_resumed_run_gathers_a_new_replay_and_its_policy_needs_no_torch(tmp_pa
 def test_it_stops_after_so_many_episodes(tmp_path):
     result = fedrl.train(job("support.probes:Constant-v0", episodes=4), out=tmp_path)
     assert (result["stopped_by"], result["env_steps"], result["mean_return"]) == ("episodes", 12, 3)
+    assert [row["episode_returns"] for row in metrics(tmp_path)] == [[3] * 4]
 
 
 def test_a_bad_env_is_explained(tmp_path):
