@@ -17,6 +17,7 @@ from fedrl.federated.remote import RemoteAgents
 from fedrl.federated.server import Server, ServerState
 from fedrl.job.federated import FederatedSettings
 from fedrl.job.schema import Job
+from fedrl.runtime.replacement import places
 from fedrl.runtime.resources import free_cpus, require
 
 Outcome = TypeVar("Outcome")
@@ -34,7 +35,7 @@ class ParameterServer:
     """The actor that drives the rounds."""
 
     def __init__(self, server: Server, timeout: float | None, quorum: float) -> None:
-        self.server, self.agents = server, RemoteAgents([], timeout, quorum)
+        self.server, self.agents = server, RemoteAgents([], len(server.names), timeout, quorum)
 
     def play(self, state: ServerState, hosts: list[Any], until: int) -> tuple[ServerState, list[Any], bool]:
         self.agents.hosts, self.agents.lost = hosts, False
@@ -53,15 +54,15 @@ class OnRay:
                 int(free / (cpus or 1)), _HOSTS_UNDER_A_TIMEOUT if settings.timeout and not cpus else 1
             )
         count = min(len(agents), actors)
-        self._cpus = cpus or min(1.0, math.floor(free / count * 100) / 100)
+        cpus = cpus or min(1.0, math.floor(free / count * 100) / 100)
         self._gpus = job.resources.gpus or (settings.device != "cpu") * math.floor(100 / count) / 100
-        require([{"CPU": self._cpus, "GPU": self._gpus}] * count)
+        require([{"CPU": cpus, "GPU": self._gpus}] * count)
 
         self._rules = server
         self._shares = [dict(list(enumerate(agents))[host::count]) for host in range(count)]
-        hosts = [self._start_host(share, self._cpus) for share in self._shares]
-        self._agents = RemoteAgents(hosts, settings.timeout, settings.quorum)
-        self._server = self._start_server()
+        hosts = [self._start_host(share, num_cpus=cpus, scheduling_strategy="SPREAD") for share in self._shares]
+        self._agents = RemoteAgents(hosts, len(agents), settings.timeout, settings.quorum)
+        self._server = self._start_server(num_cpus=0)
 
     def wait_until_ready(self) -> None:
         self._insisting(lambda: ray.get([actor.__ray_ready__.remote() for actor in self._actors()]))
@@ -99,13 +100,12 @@ class OnRay:
     def _actors(self) -> list[Any]:
         return [self._server, *self._agents.hosts]
 
-    def _start_host(self, agents: dict[int, Agent], cpus: float) -> Any:
-        options = {"num_cpus": cpus, "num_gpus": self._gpus, "scheduling_strategy": "SPREAD"}
-        return ray.remote(AgentHost).options(**options).remote(agents)
+    def _start_host(self, agents: dict[int, Agent], **place: Any) -> Any:
+        return ray.remote(AgentHost).options(num_gpus=self._gpus, **place).remote(agents)
 
-    def _start_server(self) -> Any:
+    def _start_server(self, **place: Any) -> Any:
         patience = self._agents.timeout, self._agents.quorum
-        return ray.remote(ParameterServer).options(num_cpus=0).remote(self._rules, *patience)
+        return ray.remote(ParameterServer).options(**place).remote(self._rules, *patience)
 
     def _insisting(self, call: Callable[[], Outcome]) -> Outcome:
         """Make the call until it comes through. An actor's own exception is raised unwrapped."""
@@ -125,13 +125,13 @@ class OnRay:
         signs = [actor.__ray_ready__.remote() for actor in self._actors()]
         ray.wait(signs, num_returns=len(signs), timeout=self._agents.timeout and _SIGN_OF_LIFE_SECONDS)
         server_lost, *hosts_lost = map(_failed, signs)
+        place = places()
         for index in (index for index, lost in enumerate(hosts_lost) if lost):
             ray.kill(self._agents.hosts[index])
-            cpus = self._cpus if free_cpus() >= self._cpus else 0  # if its node is gone, it squeezes in
-            self._agents.hosts[index] = self._start_host(self._shares[index], cpus)
+            self._agents.hosts[index] = self._start_host(self._shares[index], **next(place))
         if server_lost:
             ray.kill(self._server)
-            self._server = self._start_server()
+            self._server = self._start_server(**next(place))
 
 
 def _failed(call: Any) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fedrl.errors import InputError
+from fedrl.errors import InputError, RunError
 from fedrl.federated.messages import AnchorRequest, Replies, Request, ScoreRequest
 from fedrl.federated.rules import Vector, local_update
 from fedrl.federated.server import Server, ServerState
@@ -82,9 +82,12 @@ class Host:
     def play_alone(
         self, server: Server, states: dict[int, ServerState], until: int
     ) -> dict[int, ServerState]:
-        """Train each agent as a federation of one, with no communication."""
+        """Train each agent as a federation of one, with no communication. One that fails keeps its state."""
         played = {}
         for agent, state in states.items():
             own = replace(server, names=[server.names[agent]], weights=np.ones(1), corrected=True)
-            played[agent], _ = own.play(state, Host({0: self.agents[agent]}), until)
+            try:
+                played[agent], _ = own.play(state, Host({0: self.agents[agent]}), until)
+            except RunError:
+                played[agent] = state
         return played

@@ -1,5 +1,6 @@
 """All that passes to and from agents: parameters, step sizes, gradients, updates and scores."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
@@ -41,11 +42,18 @@ class Replies(NamedTuple):
 
 
 def merge(parts: Sequence[Replies]) -> Replies:
+    if not parts:
+        return Replies(np.empty(0, np.intp), np.empty((0, 0)), 0)
     return Replies(
         np.concatenate([part.agents for part in parts]),
         np.concatenate([part.vectors for part in parts]),
         sum(part.env_steps for part in parts),
     )
+
+
+def replies_needed(quorum: float, asked: int, everyone: int) -> int:
+    """No more than must come if a quorum of the whole federation is alive, so that no cohort can stall it."""
+    return max(math.ceil(quorum * everyone - 1e-9) - (everyone - asked), 0)
 
 
 class Agents(Protocol):

@@ -1,6 +1,5 @@
 """Asking agents that live in Ray actors, with or without a timeout."""
 
-import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -9,7 +8,7 @@ from typing import Any
 import ray
 from ray.exceptions import RayActorError
 
-from fedrl.federated.messages import Replies, Request, ScoreRequest, merge
+from fedrl.federated.messages import Replies, Request, ScoreRequest, merge, replies_needed
 
 
 @dataclass
@@ -17,6 +16,7 @@ class RemoteAgents:
     """Agent i lives in host i modulo the number of hosts."""
 
     hosts: list[Any]
+    everyone: int
     timeout: float | None = None
     quorum: float = 1.0
     late: dict[Any, Any] = field(default_factory=dict)
@@ -36,7 +36,8 @@ class RemoteAgents:
         return [(host, own) for host, own in zip(self.hosts, shares, strict=True) if own]
 
     def _ask_a_quorum(self, request: Request, agents: Sequence[int], timeout: float) -> Replies:
-        began, needed = time.monotonic(), math.ceil(self.quorum * len(agents) - 1e-9)
+        began, needed = time.monotonic(), replies_needed(self.quorum, len(agents), self.everyone)
+        needed = max(needed, isinstance(request, ScoreRequest))
         deadline, shares = began + timeout, dict(self.split(agents))
         behind = {self.late[host]: host for host in shares if host in self.late}
         calls = {host.ask.remote(request, own): host for host, own in shares.items() if host not in self.late}

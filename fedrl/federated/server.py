@@ -117,6 +117,10 @@ class _Exchanges:
         if len(kept) < len(asked):
             self._note("absent", np.setdiff1d(asked, agents))
             self._note("dropped", np.sort(agents[~finite]))
+        if not len(kept) and len(asked) < len(
+            self.names
+        ):  # the others stand in for a cohort that gave nothing
+            return self.ask(request, list(range(len(self.names))))
         if not len(kept):
             names = ", ".join(self.names[i] for i in asked[:5]) + (", ..." if len(asked) > 5 else "")
             raise RunError(
@@ -127,7 +131,8 @@ class _Exchanges:
 
     def _note(self, key: str, agents: Any) -> None:
         if len(agents):
-            self.absences.setdefault(key, []).extend(self.names[agent] for agent in agents)
+            named = [*self.absences.get(key, ()), *(self.names[agent] for agent in agents)]
+            self.absences[key] = list(dict.fromkeys(named))
 
 
 def _norm(vector: Vector) -> float:

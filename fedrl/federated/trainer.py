@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fedrl.environments import checksum
-from fedrl.errors import InputError
+from fedrl.errors import InputError, RunError
 from fedrl.federated.agent import Agent
 from fedrl.federated.families import family_for
 from fedrl.federated.judge import Judge
@@ -85,6 +85,14 @@ class _Federation(Trainer):
         named = zip(self.server.names, self._own, strict=False)
         return {name: self.family.policy(state.parameters) for name, state in named}
 
+    def _behind(self, round_: int) -> str:
+        return ", ".join(
+            name for name, own in zip(self.server.names, self._own, strict=True) if own.round < round_
+        )
+
+    def _unscored(self, table: Vector) -> list[str]:
+        return [self.server.names[agent] for agent in np.flatnonzero(np.isnan(table[:, 0]))]
+
     def _table(self, parameters: Vector, final: bool, asked: list[int] | None = None) -> Vector:
         return self.judge.table(parameters, self._placement, self.job.evaluation, final, asked)
 
@@ -120,13 +128,19 @@ class FederatedTrainer(_Federation):
 
     def evaluate(self) -> Metrics:
         table = self._table(self.state.parameters, final=False)
-        return {**self.judge.overall(table, final=False), f"agent_{self.judge.plural}": table[:, 0].tolist()}
+        scores = {
+            **self.judge.overall(table, final=False),
+            f"agent_{self.judge.plural}": table[:, 0].tolist(),
+        }
+        return scores if self.judge.objective else {**scores, "unscored": self._unscored(table)}
 
     def conclude(self) -> None:
         """Personalisation starts from the shared policy each time, and so is no part of the state."""
         if rounds := self.settings.personalize:
             start = self.server.start(self.state.parameters)
             self._own = self._placement.play_alone([start] * len(self.members), rounds)
+            if failed := self._behind(rounds):
+                log.warning("Personalisation was not finite for %s. The shared policy stands in.", failed)
 
     def summary(self) -> Metrics:
         table, key = self._table(self.state.parameters, final=True), self.judge.key
@@ -134,6 +148,9 @@ class FederatedTrainer(_Federation):
         for kind, missed in self._missed.items():
             columns[f"{kind}_rounds"] = [missed[name] for name in self.server.names]
         summary = {**self.state.totals, **self.judge.overall(table, final=True)}
+        if unscored := self._unscored(table):
+            log.warning("The overall score leaves out %s, who gave none.", ", ".join(unscored))
+            summary["unscored"] = unscored
         if self._own:
             own = [
                 self._table(state.parameters, True, [agent])[0, 0] for agent, state in enumerate(self._own)
@@ -168,6 +185,8 @@ class LocalTrainer(_Federation):
 
     def advance(self, until: int) -> list[Metrics]:
         self._own = self._placement.play_alone(self._own, until)
+        if failed := self._behind(until):
+            raise RunError(f"Training was not finite for {failed}. Check the rewards, or lower lr.")
         return []
 
     def evaluate(self) -> Metrics:

@@ -44,7 +44,7 @@ class FederatedSettings(NetworkSettings):
     timeout: PositiveFloat | None = None
     """Seconds to wait in each exchange before going on with a quorum. Absent: wait for every agent."""
     quorum: float = Field(default=0.5, gt=0, le=1)
-    """The share of the agents asked that must reply, however long it takes."""
+    """The share of the agents that must reply, however long it takes."""
     personalize: NonNegativeInt = 0
     """Rounds of local fine-tuning after the last round, for a policy of each agent's own."""
 
@@ -54,6 +54,8 @@ class FederatedSettings(NetworkSettings):
             for key in ("fraction", "timeout", "personalize"):
                 if getattr(self, key) != type(self).model_fields[key].default:
                     raise ValueError(f"local-pg has no shared rounds, so it takes no `{key}`.")
+        if self.quorum != type(self).model_fields["quorum"].default and self.timeout is None:
+            raise ValueError("`quorum` goes with a `timeout`. Without one, every agent is waited for.")
         return self
 
     @property

@@ -44,7 +44,8 @@ def load_job(source: JobSource = None, overrides: Sequence[str] = ()) -> Job:
 
 def dump_job(job: Job) -> str:
     """The job as YAML with every default written out, which loads back equal."""
-    return render(job)
+    # A search's defaults depend on what each trial sets.
+    return render(job.model_dump(mode="json", exclude_unset=True) if job.search else job)
 
 
 def _extended(data: dict[str, Any]) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from fedrl.environments import import_user_modules
 from fedrl.errors import InputError
 from fedrl.job.schema import Job
+from fedrl.runs.clock import CheckpointClock
 from fedrl.runs.trainer import Metrics, Progress, State, Trainer
 
 CHUNK_SECONDS = 0.2  # about how long a signal or the progress bar waits
@@ -40,7 +41,7 @@ class Loop:
         self.train_seconds = 0.0
         self._chunk = 1
         self._evaluated = False
-        self._saved_at = monotonic()
+        self.clock = CheckpointClock(job.checkpoint.seconds)
         self._targets: dict[str, float] = job.stop.model_dump(exclude_none=True, exclude={"seconds"})
         self._fingerprint = self.trainer.fingerprint()
         for key in self._targets:
@@ -73,7 +74,7 @@ class Loop:
 
     def stopped_by(self) -> str | None:
         """The key of `stop` that has been met, or "budget", or None while the run should go on."""
-        for key, target in self._targets.items():
+        for key, target in () if self.latest.get("unscored") else self._targets.items():
             score = self.latest.get(key)
             if score is not None and (score <= target if key == "gap" else score >= target):
                 return key
@@ -102,14 +103,13 @@ class Loop:
 
     def checkpoint_due(self) -> bool:
         if self.job.checkpoint.every is None:
-            return monotonic() - self._saved_at >= self.job.checkpoint.seconds
+            return self.clock.due()
         return self._at(self.job.checkpoint.every)
 
     def progress(self) -> Progress:
         return Progress(self.trainer.position, self.budget, self.trainer.unit.replace("_", " "), self.latest)
 
     def get_state(self) -> State:
-        self._saved_at = monotonic()
         return {
             "trainer": self.trainer.get_state(),
             "fingerprint": self._fingerprint,

@@ -31,15 +31,11 @@ class Record:
     checkpoint: str | None = None
     """Below Tune's storage."""
 
-    def rank(self) -> tuple[bool, bool, int, float]:
+    def rank(self) -> tuple[bool, bool, int, float, float]:
         """More is better. A trial that went further beats any that was cut short."""
-        merit = self.report.get("merit")
-        return (
-            merit is not None,
-            self.status == "completed",
-            self.stage,
-            -math.inf if merit is None else merit,
-        )
+        merit, standing = self.report.get("merit"), self.standings[-1] if self.standings else None
+        first, second = (-math.inf if figure is None else figure for figure in (merit, standing))
+        return merit is not None, self.status == "completed", self.stage, first, second
 
 
 class Ledger:

@@ -27,7 +27,8 @@ class Objective:
     def of(cls, space: Space, outlines: Sequence[Outline]) -> "Objective":
         tune = space.tune
         measured = frozenset.intersection(*(outline.measures for outline in outlines))
-        rescaled = sorted(space.keys & {"algorithm.gamma", "algorithm.entropy"})
+        settings = [dict(outline.job.algorithm) for outline in outlines]
+        rescaled = [key for key in ("gamma", "entropy") if len({s.get(key, 0.0) for s in settings}) > 1]
         metric = tune.metric or ("value" if "value" in measured and not rescaled else "eval_return")
         if metric not in measured:
             cause = f"tune.metric is {metric}, which not every trial measures."
@@ -44,6 +45,10 @@ class Objective:
             o.job.evaluation.every for o in outlines
         ):
             raise InputError("This search goes by the learning curve, so evaluation.every cannot be 0.")
+        if tune.objective == "steps" and len({s.get("gradient") == "exact" for s in settings}) > 1:
+            raise InputError(
+                "Exact gradients take no env steps, so the objective `steps` cannot compare them."
+            )
         return cls(tune.objective, metric, tune.threshold)
 
     @property

@@ -1,6 +1,5 @@
 """A whole search: check it, run its trials, and train the winner again on fresh seeds."""
 
-import json
 import logging
 import shutil
 from collections import Counter
@@ -14,7 +13,7 @@ from fedrl.job.schema import Job
 from fedrl.runs.directory import Result, RunDirectory
 from fedrl.runs.policy import POLICY_FILE
 from fedrl.runs.run import facts
-from fedrl.runs.seeds import AVERAGED, seed_jobs, train_seeds
+from fedrl.runs.seeds import AVERAGED, train_seeds
 from fedrl.runs.trainer import Metrics, Progress
 from fedrl.runs.watcher import Watcher
 from fedrl.runtime.session import session
@@ -32,14 +31,12 @@ def run_search(job: Job, directory: RunDirectory, address: str | None, watcher: 
     outlines = space.check()
     search = _Search(space, Objective.of(space, outlines), directory, watcher)
     with session(address, user_modules(job)):
-        from pyarrow.fs import LocalFileSystem
-
         from fedrl.runtime.resources import require
         from fedrl.runtime.storage import Shared
         from fedrl.search.tuner import bundles_of, run_trials
 
         bundles = bundles_of([outline.job for outline in outlines], space.seeds)
-        storage, ledger = Shared(LocalFileSystem(), str(directory.path / "tune")), search.ledger
+        storage, ledger = Shared.of_run(directory.location), search.ledger
         require(bundles)
         storage.require_on_all_nodes()
         if space.method != "optuna":
@@ -106,6 +103,10 @@ class _Search:
     def winner(self) -> Record:
         ranking = self.ledger.ranking()
         if ranking and ranking[0].report.get("merit") is not None:
+            if ranking[0].report["score"] is None:
+                log.warning(
+                    "No trial reached the threshold on every seed. The winner is the one that came nearest."
+                )
             return ranking[0]
         if failed := [record for record in ranking if record.status == "failed"]:
             raise RunError(
@@ -122,13 +123,25 @@ class _Search:
         )
         fresh = path / "fresh" / f"trial-{winner.trial}"
         with RunDirectory.claim(fresh) as folder:
-            summary = train_seeds(job, folder, address, replace(self.watcher, callback=None))
-        runs = [fresh / f"seed-{one.seed}" for one in seed_jobs(job)]
-        curves = [self.objective.curve(RunDirectory(run).read_metrics()) for run in runs]
+            try:
+                train_seeds(job, folder, address, replace(self.watcher, callback=None))
+            except RunError as error:  # that the winner is fragile is a finding
+                if folder.read_result()["status"] != "failed":
+                    raise
+                log.warning("On fresh seeds, %s", error)
+            summary = folder.read_result()
+        runs = [RunDirectory(fresh / f"seed-{row['seed']}") for row in summary["seeds"]]
+        whole = [row["status"] == "completed" for row in summary["seeds"]]
+        if not any(whole):
+            raise RunError(f"The winner, trial {winner.trial}, failed on every fresh seed. See trials.csv.")
+        curves = [
+            self.objective.curve(run.read_metrics()) if ok else []
+            for run, ok in zip(runs, whole, strict=True)
+        ]
         again = self.objective.aggregate(
-            curves, [json.loads((run / "result.json").read_bytes()) for run in runs]
+            curves, [run.read_result() if ok else {} for run, ok in zip(runs, whole, strict=True)]
         )
-        _replace_with_copy(path / "best", runs[0])
+        _replace_with_copy(path / "best", runs[whole.index(True)].path)
         best = {
             "trial": winner.trial,
             "values": space.values(winner.point),

@@ -30,8 +30,7 @@ class Space:
         self.seeds = job.seeds or SEEDS
         self.job = job.model_copy(update={"seeds": self.seeds})
         self.dimensions, self.tune = job.search or {}, job.tune
-        self._base = job.model_dump(mode="json", exclude={"search", "tune", "seeds"}, exclude_defaults=True)
-        self._base["algorithm"]["name"] = job.algorithm.name
+        self._base = job.model_dump(mode="json", exclude={"search", "tune", "seeds"}, exclude_unset=True)
         self.grid_size = math.prod(len(d.options) for d in self.dimensions.values() if d.grid or d.cases)
         self._drawn = [key for key, d in self.dimensions.items() if d.range or d.choice]
         self.method = self.tune.method or ("random" if self._drawn else "grid")
@@ -97,10 +96,19 @@ class Space:
         """Of a grid or random search. A larger budget begins with the same ones."""
         from ray.tune.search.variant_generator import generate_variants
 
-        def endless(rng: Any) -> Iterator[Point]:
+        def endless(rng: np.random.Generator) -> Iterator[Point]:
+            seen = set()
             while True:
-                for _, variant in generate_variants(self.domains(grids=True), random_state=rng):
-                    yield {key: np.asarray(number).item() for key, number in variant.items()}
+                variants = [v for _, v in generate_variants(self.domains(grids=True), random_state=rng)]
+                for index in (
+                    rng.permutation(len(variants)) if self.method == "random" else range(len(variants))
+                ):
+                    point = {key: np.asarray(number).item() for key, number in variants[index].items()}
+                    if (
+                        tuple(point.values()) not in seen or self.tune.scheduler == "pbt"
+                    ):  # there, twins diverge
+                        seen.add(tuple(point.values()))
+                        yield point
 
         return list(islice(endless(np.random.default_rng(self.job.seed)), self.trials))
 
@@ -116,21 +124,19 @@ class Space:
         tune = self.tune
         if self.method == "grid" and self._drawn:
             raise InputError(f"tune.method is grid, but search.{self._drawn[0]} is not a grid.")
-        if self.method != "optuna" and not self._drawn:
-            trials = min(tune.trials or self.grid_size, self.grid_size)
-        elif tune.trials:
-            trials = tune.trials
-        else:
-            draws = 8 if tune.scheduler == "pbt" else 1000 if tune.seconds else 20
-            trials = draws if self.method == "optuna" else math.ceil(draws / self.grid_size) * self.grid_size
-        if trials > MAX_TRIALS:
-            raise InputError(f"The search has {trials:,} trials, and the limit is {MAX_TRIALS:,}.")
+        draws = 8 if tune.scheduler == "pbt" else 1000 if tune.seconds else 20
+        passes = math.ceil(draws / self.grid_size) if self._drawn else 1
+        trials = tune.trials or (draws if self.method == "optuna" else passes * self.grid_size)
+        if self.method != "optuna" and tune.scheduler != "pbt":
+            trials = int(min(trials, math.prod(map(_size, self.dimensions.values()))))
+        if (count := max(trials, self.grid_size * (self.method != "optuna"))) > MAX_TRIALS:
+            raise InputError(f"The search has {count:,} trials, and the limit is {MAX_TRIALS:,}.")
         return trials
 
     def _check_keys(self) -> None:
         mutable = [f"algorithm.{key}" for key in self.job.algorithm.mutable_keys]
         for key in sorted(self.keys):
-            if key.partition(".")[0] in _NOT_SEARCHED:
+            if key.partition(".")[0] in _NOT_SEARCHED or key == "algorithm.personalize":
                 raise InputError(f"{key} cannot be searched." + " Set `seeds` to a count." * (key == "seed"))
             if self.tune.scheduler == "pbt" and ".".join(key.split(".")[:2]) not in mutable:
                 raise InputError(
@@ -151,6 +157,12 @@ def _value(dimension: Dimension, number: float) -> Any:
     if dimension.range is None:
         return dimension.options[int(number)]
     return round(number) if dimension.integer else float(number)
+
+
+def _size(dimension: Dimension) -> float:
+    if dimension.range is None:
+        return len(dimension.options)
+    return dimension.range[1] - dimension.range[0] + 1 if dimension.integer else math.inf
 
 
 def _probes(dimension: Dimension) -> list[float]:

@@ -122,7 +122,7 @@ def _scheduler(space: Space, ledger: Ledger) -> Any:
     if space.tune.scheduler == "pbt":
         domains = space.domains(grids=False)
         mutations = {key: getattr(domain, "categories", domain) for key, domain in domains.items()}
-        return PopulationBasedTraining(
+        return _Population(
             **by,
             perturbation_interval=max(stages // 5, 1),
             hyperparam_mutations=mutations,
@@ -143,6 +143,20 @@ def _scheduler(space: Space, ledger: Ledger) -> Any:
                     None, earlier, {"stage": stage, "standing": math.nan if standing is None else standing}
                 )
     return asha
+
+
+class _Population(PopulationBasedTraining):
+    def choose_trial_to_run(self, tune_controller: Any) -> Any:
+        """Tune's waits for ever if the last trial that the others wait for ends, and does not report."""
+        live = tune_controller.get_live_trials()
+        times = [self._trial_state[trial].last_train_time for trial in live]
+        if (
+            live
+            and all(trial.status == trial.PAUSED for trial in live)
+            and min(times) >= self._next_perturbation_sync
+        ):
+            self._next_perturbation_sync = min(times) + self._perturbation_interval
+        return super().choose_trial_to_run(tune_controller)
 
 
 class _Scribe(tune.Callback):

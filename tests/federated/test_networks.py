@@ -135,6 +135,15 @@ def test_an_agent_with_nan_rewards_is_dropped_and_named(tmp_path, caplog):
     assert caplog.text.count("broken gave no finite reply") == 1
 
 
+def test_a_broken_agent_spoils_neither_a_cohort_nor_personalisation_nor_a_target(tmp_path):
+    agents = [{}, {}, {"name": "broken", **rewarded("troubled", flag="", trouble="nan")}]
+    job = federation(ECHO, agents, name="fedavg-pg", gamma=0.5, rounds=20, fraction=0.3, personalize=1)
+    result = fedrl.train({**job, "stop": {"eval_return": 0}}, tmp_path)
+    assert (result.stopped_by, result.unscored) == ("budget", ["broken"])
+    assert result.agents[2]["dropped_rounds"] > 1
+    assert (fedrl.load_policy(tmp_path, "broken").scores(0) == fedrl.load_policy(tmp_path).scores(0)).all()
+
+
 def test_a_resumed_network_has_the_same_bits(tmp_path):
     job = {**federation("CartPole-v1", 3, rounds=6, fraction=0.7, personalize=2), "evaluation": {"every": 3}}
     fedrl.train(job, tmp_path / "whole")

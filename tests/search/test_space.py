@@ -47,8 +47,9 @@ def test_a_random_search_goes_through_its_grids_and_a_larger_one_begins_alike():
     few, many = (Space(load_job({**random_job(), "search": search, "tune": {"trials": n}})) for n in (4, 60))
     assert few.points() == many.points()[:4]
     jobs = [many.job_at(point).algorithm for point in many.points()]
-    assert [one.local_steps for one in jobs] == [1, 2] * 30
-    assert {one.batch_size for one in jobs} == {2, 3, 4}
+    assert sorted((one.local_steps, one.batch_size) for one in jobs) == [
+        (h, b) for h in (1, 2) for b in (2, 3, 4)
+    ]
 
 
 def test_a_search_can_be_overridden_extends_a_preset_and_reads_back(tmp_path):
@@ -77,6 +78,12 @@ def test_a_trial_follows_its_own_budget_and_algorithm():
     )
     schedules = {(o.job.algorithm.name, o.job.algorithm.lr_steps) for o in space.check()}
     assert schedules == {(name, steps) for name in ("dqn", "rllib-dqn") for steps in (500, 900)}
+
+
+def test_a_setting_that_is_given_holds_for_every_algorithm(tmp_path):
+    both = {**job("FrozenLake-v1", "dqn", steps=100_000), "search": {"algorithm.name": ["dqn", "q-learning"]}}
+    (tmp_path / "job.yaml").write_text(dump_job(load_job(both)))
+    assert Space(load_job(tmp_path / "job.yaml")).job_at({"algorithm.name": 1}).algorithm.steps == 100_000
 
 
 def test_the_objectives_by_hand():
