@@ -14,7 +14,7 @@ Work = dict[str, Any]
 def plain_job(name: str, work: Work) -> dict[str, Any]:
     """Plain DQN on CartPole, with one update a step and no evaluation but the closing one."""
     shared = ("hidden", "batch_size", "buffer_size", "learning_starts", "lr", "target_every", "epsilon")
-    plain = {"double": False, "dueling": False, "n_step": 1, "loss": "huber", "lr_decay": 1}
+    plain = {"double": False, "dueling": False, "n_step": 1, "loss": "huber", "lr_decay": 1, "train_every": 1}
     steps = work["learning_starts"] + work["updates"]
     return {
         "env": {"id": "CartPole-v1"},
