@@ -5,6 +5,7 @@ import sys
 import warnings
 import zlib
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from difflib import get_close_matches
 from importlib import import_module
 from importlib.machinery import PathFinder
@@ -17,6 +18,7 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 import fedrl_envs  # noqa: F401  (registers our envs)
 from fedrl.errors import InputError
+from fedrl.job.paths import relocated
 from fedrl.job.schema import Agent, Job
 from fedrl.rewards import OwnReward
 from fedrl_envs.mdp import MDP, ModelTooLargeError
@@ -82,9 +84,14 @@ def takes_argument(job: Job, name: str) -> bool:
 def make_env(job: Job, args: Mapping[str, Any] | None = None) -> Env:
     """The job's env, with `args` laid over its own."""
     spec = env_spec(job)
+    args = {
+        name: relocated(value, sys.path) if isinstance(value, str) else value
+        for name, value in {**job.env.args, **(args or {})}.items()
+    }
     try:
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-            return gym.make(spec.id, **{"disable_env_checker": True, **job.env.args, **(args or {})})
+            # We always reset first, so the wrapper that checks this would only cost time.
+            return gym.make(replace(spec, order_enforce=False), **{"disable_env_checker": True, **args})
     except Exception as error:
         cause = _cause(error).partition(" was raised from the environment creator")[0]
         raise InputError(f"Cannot make {job.env.id}: {cause}") from error

@@ -24,6 +24,7 @@ from fedrl.tabular.sampling import random_bits
 
 RETURN_SIZE = 4.0  # of early returns, as the network sees them
 _FAR_ABOVE = 30  # times an early return: a reward this large raises the unit
+_LOOK_UP_COST = 100_000  # of a batch of remembered target values, in multiplications
 _RELABELLED_BATCHES = 100  # that are searched for such a reward
 
 Mask = NDArray[np.bool_] | None
@@ -41,7 +42,11 @@ class Learner:
             if settings.her and goals:
                 self.hindsight = Hindsight(replay, layout, goals, settings.her, settings.her_goals)
             self.target = (
-                Target(self.network, replay, _worth_remembering(settings, replay))
+                Target(
+                    self.network,
+                    replay,
+                    _worth_remembering(settings, replay, len(self.network.get_parameters())),
+                )
                 if settings.target_every
                 else None
             )
@@ -169,8 +174,9 @@ def _memory_for(key: str, size: int) -> Iterator[None]:
         raise InputError(f"algorithm.{key} is {size:,}, which does not fit in memory: {error}") from error
 
 
-def _worth_remembering(settings: DQNSettings, replay: Replay) -> bool:
-    """Whether target values are often drawn again while they hold, and are smaller than an observation."""
-    draws = settings.target_every * settings.batch_size
+def _worth_remembering(settings: DQNSettings, replay: Replay, parameters: int) -> bool:
+    """Whether remembered target values save more arithmetic than their look-ups cost, in little room."""
+    draws_of_a_slot = settings.target_every * settings.batch_size / min(replay.capacity, settings.steps)
+    repeats = 1 + math.expm1(-draws_of_a_slot) / draws_of_a_slot  # the share of draws that are not the first
     small = 4 * replay.n_actions <= replay.observations[0].nbytes
-    return not settings.her and small and draws >= min(replay.capacity, settings.steps) / 8
+    return not settings.her and small and repeats * settings.batch_size * parameters > _LOOK_UP_COST

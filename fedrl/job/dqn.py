@@ -106,8 +106,6 @@ class DQNSettings(NetworkSettings):
             raise ValueError("An epsilon that falls by episode needs `over` or `factor`.")
         if not self.target_every and self.tau not in (1, DQNSettings.model_fields["tau"].default):
             raise ValueError("`tau` moves a target network, and `target_every: 0` means none. Set tau to 1.")
-        if self.module_args and not self.module:
-            raise ValueError("`module_args` needs a `module` to be given to.")
         return self
 
     def resolved(self) -> Self:

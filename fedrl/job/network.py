@@ -23,6 +23,8 @@ class NetworkSettings(AlgorithmSettings):
     def _one_network(self) -> Self:
         if self.module and self.hidden is not None:
             raise ValueError(f"{self.name} takes `hidden` or `module`, not both. Set the other to null.")
+        if self.module_args and not self.module:
+            raise ValueError("`module_args` needs a `module`.")
         return self
 
     @property

@@ -207,6 +207,7 @@ def test_an_env_may_reuse_its_observation_array():
 
 def test_remembered_target_values_change_nothing(monkeypatch):
     settings = {"learning_starts": 50, "buffer_size": 300, "target_every": 150, "batch_size": 16, "n_step": 2}
+    monkeypatch.setattr("fedrl.dqn.learner._LOOK_UP_COST", 0)
     remembering = collected(gym.make("CartPole-v1"), 1000, **settings)
     monkeypatch.setattr("fedrl.dqn.learner._worth_remembering", lambda *_: False)
     plain = collected(gym.make("CartPole-v1"), 1000, **settings)
@@ -215,7 +216,7 @@ def test_remembered_target_values_change_nothing(monkeypatch):
 
 
 def test_the_target_follows_by_tau_at_its_period():
-    agent = collected(gym.make("CartPole-v1"), 2, learning_starts=1, train_every=1, target_every=3, tau=0.25)
+    agent = collected(gym.make("CartPole-v1"), 2, learning_starts=1, target_every=3, tau=0.25)
     before = agent.learner.target.network.get_parameters()
     assert (before == collected(gym.make("CartPole-v1"), 0).model.network.get_parameters()).all()
     agent.collect(3)
@@ -224,7 +225,7 @@ def test_the_target_follows_by_tau_at_its_period():
 
 
 def test_a_learning_rate_that_has_decayed_to_zero_moves_nothing():
-    agent = collected(gym.make("CartPole-v1"), 48, learning_starts=1, train_every=1, lr_decay=0, lr_steps=50)
+    agent = collected(gym.make("CartPole-v1"), 48, learning_starts=1, lr_decay=0, lr_steps=50)
     weights = [agent.model.network.get_parameters()]
     for step in (49, 80):
         agent.collect(step)
