@@ -1,6 +1,7 @@
 """DQN's training loop: act, remember, update."""
 
 from collections import deque
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -108,7 +109,7 @@ class Agent:
         """Its arrays may be the live ones: save or copy them before training on."""
         return {
             "learner": self.learner.get_state(),
-            "features": vars(self.model.features),
+            "features": asdict(self.model.features),
             "episode": self.stepper.get_state(),
             "counts": [self.steps, self._adopted],
             "tally": self.tally.get_state(),

@@ -1,6 +1,7 @@
 """Greedy evaluation on an env of its own, and the choice of the best policy seen."""
 
 from copy import copy
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -47,7 +48,7 @@ class Examiner:
                 "rank": rank,
                 "episodes": episodes,
                 "position": position,
-                "features": vars(self.model.features),
+                "features": asdict(self.model.features),
                 "network": self.model.network.get_state(),
             }
             if job.evaluation.every and position % job.evaluation.every == 0:

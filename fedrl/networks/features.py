@@ -1,6 +1,7 @@
 """From flat observations to a network's inputs, in NumPy alone. `encoding` has the compiled twin."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -74,7 +75,14 @@ class Features:
         values = (flat.astype(np.float32) - self.shift) * self.scale
         if not self.categories.any():
             return values
+        columns, codes = self.sources
+        spread = values[..., columns]
+        return np.where(codes < 0, spread, spread == codes).astype(np.float32)
+
+    @cached_property
+    def sources(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """For each input: its column, and the category that it stands for, or -1 for a number."""
         widths = np.maximum(self.categories, 1)
-        codes = np.arange(widths.sum()) - np.repeat(widths.cumsum() - widths, widths)
-        spread = np.repeat(values, widths, axis=-1)
-        return np.where(np.repeat(self.categories > 0, widths), spread == codes, spread).astype(np.float32)
+        columns = np.repeat(np.arange(len(widths)), widths)
+        codes = np.arange(len(columns)) - (widths.cumsum() - widths)[columns]
+        return columns, np.where(self.categories[columns] > 0, codes, -1)

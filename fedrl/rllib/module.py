@@ -75,11 +75,8 @@ class QModule(TorchRLModule):
         self.register_buffer("output_unit", torch.ones((), dtype=torch.float64))
         self.register_buffer("epsilon", torch.zeros(()))
 
-        # The column that each input comes from, and the category that it stands for, or -1 for a number.
-        widths = np.maximum(features.categories, 1)
-        codes = np.concatenate([np.arange(count) if count else [-1] for count in features.categories])
-        self.register_buffer("columns", torch.tensor(np.repeat(np.arange(layout.size), widths)), False)
-        self.register_buffer("codes", torch.tensor(codes), False)
+        for name, indices in zip(("columns", "codes"), features.sources, strict=True):
+            self.register_buffer(name, torch.tensor(indices), persistent=False)
 
     def view(self, model: Model) -> None:
         """Make the parameters those that `model` trains."""

@@ -1,12 +1,9 @@
 """Running a ledger's pending trials on Tune, and writing down what Tune reports."""
 
 import json
-import logging
 import math
 import secrets
-import warnings
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
 from time import monotonic
 from types import SimpleNamespace
 from typing import Any
@@ -25,6 +22,7 @@ from fedrl.search.ledger import FINISHED, Ledger, Record
 from fedrl.search.objective import Objective
 from fedrl.search.space import Space
 from fedrl.search.trial import Briefing, Trial, key_of
+from fedrl.silence import silenced
 
 _RETRIES = 3  # of a trial whose process or node has died
 _SETTINGS = {
@@ -70,7 +68,8 @@ def run_trials(
     limited = space.tune.parallel or (at_once if space.method == "optuna" else None)
     if space.tune.scheduler == "pbt":
         at_once, limited = count, None  # the whole population takes turns
-    with _quiet(), exported({**_SETTINGS, "TUNE_MAX_PENDING_TRIALS_PG": str(at_once)}):
+    quiet = silenced("ray", "ray.tune", "ray.train", "ray.air")  # Tune logs what the ledger records
+    with quiet, exported({**_SETTINGS, "TUNE_MAX_PENDING_TRIALS_PG": str(at_once)}):
         try:
             tune.run(
                 tune.with_parameters(Trial, briefing=briefing),
@@ -256,14 +255,3 @@ class _Until(tune.Stopper):
 
     def stop_all(self) -> bool:
         return self._over()
-
-
-@contextmanager
-def _quiet() -> Iterator[None]:
-    """Tune logs what the ledger records."""
-    with ExitStack() as stack:
-        stack.enter_context(warnings.catch_warnings(action="ignore"))
-        for logger in map(logging.getLogger, ("ray", "ray.tune", "ray.train", "ray.air")):
-            stack.callback(logger.setLevel, logger.level)
-            logger.setLevel(logging.CRITICAL)
-        yield

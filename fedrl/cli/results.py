@@ -1,0 +1,108 @@
+"""The commands that use a finished run."""
+
+import json
+import sys
+from collections.abc import Callable, Mapping
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import fedrl
+from fedrl.cli.commands import AsJson, Overrides, app
+from fedrl.cli.failures import exit_on_failure
+from fedrl.cli.text import number, percent, printable
+
+Run = Annotated[str, typer.Argument(metavar="DIR", help="The run directory, or s3://...")]
+Trust = Annotated[bool, typer.Option("--trust", help="Import the modules that the run names.")]
+OwnPolicy = Annotated[
+    str | None, typer.Option("--agent", metavar="NAME", help="This agent's own policy, by name or number.")
+]
+
+
+@app.command("eval")
+@exit_on_failure()
+def evaluate(
+    directory: Run,
+    overrides: Overrides = None,
+    episodes: Annotated[int, typer.Option(metavar="N", help="For each agent.")] = 100,
+    seed: Annotated[int, typer.Option(metavar="N", help="Another seed gives other episodes.")] = 0,
+    epsilon: Annotated[float, typer.Option(metavar="P", help="The chance of a random action.")] = 0.0,
+    video: Annotated[Path | None, typer.Option(metavar="FILE.gif", help="Film the first episode.")] = None,
+    agent: OwnPolicy = None,
+    trust: Trust = False,
+    as_json: AsJson = False,
+) -> None:
+    """Score a run's policy on fresh episodes, also with changed env arguments."""
+    with redirect_stdout(sys.stderr):
+        scores = fedrl.evaluate(
+            directory,
+            overrides=overrides or [],
+            episodes=episodes,
+            seed=seed,
+            epsilon=epsilon,
+            agent=agent,
+            video=video,
+            trust=trust,
+        )
+    if as_json:
+        print(json.dumps(scores, indent=2))
+        return
+    lines = [f"{scores['algorithm']} on {scores['env']}, {scores['episodes']:,} fresh episodes", ""]
+    lines.append(f"  return   {_with_interval(scores, 'eval_return', number)}")
+    if "success_rate" in scores:
+        lines.append(f"  success  {_with_interval(scores, 'success_rate', percent)}")
+    lines.append(f"  length   {number(scores['episode_length'])} steps")
+    if scores["stuck_rate"]:
+        advice = "" if epsilon else " A little randomness frees it: --epsilon 0.05"
+        lines.append(
+            f"  stuck    {percent(scores['stuck_rate'])} of episodes ended in a fruitless loop.{advice}"
+        )
+    lines += [""] * ("agents" in scores)
+    lines += [
+        f"  {row['name']}: {_with_interval(row, 'eval_return', number)}"
+        for row in scores.get("agents", [])[:12]
+    ]
+    lines += ["", f"Filmed the first episode in {video}"] * (video is not None)
+    print("\n".join(map(printable, lines)))
+
+
+@app.command()
+@exit_on_failure()
+def export(
+    directory: Run,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE.onnx", help="Default: in the run directory.")
+    ] = None,
+    agent: OwnPolicy = None,
+    trust: Trust = False,
+    as_json: AsJson = False,
+) -> None:
+    """Write a run's policy, with its preprocessing, as ONNX."""
+    with redirect_stdout(sys.stderr):
+        written = fedrl.export(directory, out, agent=agent, trust=trust)
+    lines = [
+        f"Wrote {written['file']}, which agrees with the policy on {written['checked']} observations.",
+        *(
+            f"  input    {name}: {form['dtype']} {tuple(form['shape'])}"
+            for name, form in written["inputs"].items()
+        ),
+        f"  outputs  {', '.join(written['outputs'])}",
+    ]
+    print(json.dumps(written, indent=2) if as_json else "\n".join(map(printable, lines)))
+
+
+@app.command()
+def schema() -> None:
+    """Print the job file's JSON Schema, for editors."""
+    from fedrl.job.json_schema import json_schema
+
+    print(json.dumps(json_schema(), indent=2))
+
+
+def _with_interval(scores: Mapping[str, Any], key: str, show: Callable[[float], str]) -> str:
+    interval = scores[f"{key}_interval"]
+    return show(scores[key]) + (
+        f"  (95% interval: {show(interval[0])} to {show(interval[1])})" if interval else ""
+    )

@@ -1,0 +1,89 @@
+"""`fedrl eval`, and the trust that someone else's run needs."""
+
+import json
+
+import numpy as np
+import pytest
+from PIL import Image
+from scipy import stats
+from support.jobs import bandit_job, command, job, random_job, write_job
+
+import fedrl
+from fedrl.results.scores import is_stuck, mean_interval, rate_interval
+
+
+def test_intervals_agree_with_scipy():
+    a, b = np.random.default_rng(0).normal(size=(2, 9)) * [[1], [5]]
+    assert mean_interval([a], [1])[1] == pytest.approx(stats.ttest_1samp(a, 0).confidence_interval())
+    welch = stats.ttest_ind(0.25 * a, -0.75 * b, equal_var=False).confidence_interval()
+    assert mean_interval([a, b], [0.25, 0.75])[1] == pytest.approx(welch)
+    for hits in (0, 3, 20):
+        exact = stats.binomtest(hits, 20).proportion_ci()
+        assert rate_interval([np.arange(20) < hits], [1])[1] == pytest.approx(exact)
+
+
+def test_only_a_loop_that_gains_nothing_is_stuck():
+    wobble, walk = [np.array([step % 2]) for step in range(50)], [np.array([step]) for step in range(50)]
+    assert is_stuck(wobble, [0] * 50)
+    assert not is_stuck(walk, [0] * 50)
+    assert not is_stuck(wobble, [0] * 49 + [1])
+
+
+def test_the_interval_holds_the_exact_chance_and_changed_arguments_count(tmp_path):
+    fedrl.train(job("FrozenLake-v1", "value-iteration"), tmp_path)
+    scores = fedrl.evaluate(tmp_path, overrides=["env.args.max_episode_steps=5000"], episodes=1000)
+    low, high = scores["eval_return_interval"]
+    assert low < 14 / 17 < high < low + 0.06  # the known chance that this policy ever reaches the goal
+    assert fedrl.evaluate(tmp_path, overrides=["env.args.max_episode_steps=5"])["eval_return"] == 0
+    assert fedrl.evaluate(tmp_path) == fedrl.evaluate(tmp_path) != fedrl.evaluate(tmp_path, seed=1)
+    for override, message in (
+        ("env.args.map_name=8x8", "this env gives"),
+        ("algorithm.gamma=0", "no effect"),
+    ):
+        with pytest.raises(fedrl.InputError, match=message):
+            fedrl.evaluate(tmp_path, overrides=[override])
+
+
+def test_each_agent_is_scored_on_its_own_reward(tmp_path):
+    run = fedrl.train(
+        bandit_job(tmp_path, [(1, 0), (2, 3)], [3, 1], gamma=0.5, rounds=5, personalize=50), tmp_path / "run"
+    )
+    scores = fedrl.evaluate(run.directory, episodes=2)
+    assert ([row["eval_return"] for row in scores["agents"]], scores["eval_return"]) == ([200, 400], 250)
+    assert (
+        json.loads(command("eval", run.directory, "--agent", "1", "--episodes", "1", "--json").stdout)[
+            "eval_return"
+        ]
+        == 150
+    )
+
+
+def test_a_greedy_banana_policy_gets_stuck_and_epsilon_frees_it(tmp_path):
+    fedrl.train(
+        job("fedrl/Banana-v0", "dqn", steps=1500, hidden=[16]),
+        tmp_path / "run",
+        overrides=["evaluation.every=0"],
+    )
+    greedy = command("eval", tmp_path / "run", "--episodes", "10", "--video", tmp_path / "play.gif")
+    assert "--epsilon" in greedy.stdout
+    assert greedy.stderr == ""
+    assert fedrl.evaluate(tmp_path / "run", episodes=10, epsilon=0.5)["stuck_rate"] == 0
+    with Image.open(tmp_path / "play.gif") as film:
+        assert film.n_frames > 1
+
+
+def test_someone_elses_run_imports_nothing_until_it_is_trusted(tmp_path):
+    (tmp_path / "theirs.py").write_text(
+        "import gymnasium, pathlib\npathlib.Path(__file__).with_name('imported').touch()\n"
+        "gymnasium.register('Foo-v0', 'fedrl_envs.random_mdp:RandomMDPEnv', max_episode_steps=3)\n"
+    )
+    file = write_job(tmp_path, {**random_job(2, rounds=2), "env": {"id": "theirs:Foo-v0"}})
+    assert command("train", file, "--out", tmp_path / "run").returncode == 0
+    (tmp_path / "imported").unlink()
+    refused = command("eval", tmp_path / "run")
+    assert (refused.returncode, "theirs" in refused.stderr, "--trust" in refused.stderr) == (2, True, True)
+    assert command("export", tmp_path / "run").returncode == 0
+    fedrl.load_policy(tmp_path / "run")
+    assert not (tmp_path / "imported").exists()
+    assert command("eval", tmp_path / "run", "--trust").returncode == 0
+    assert (tmp_path / "imported").exists()
