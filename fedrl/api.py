@@ -2,7 +2,8 @@
 
 import secrets
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
 
@@ -10,9 +11,13 @@ from fedrl.errors import InputError
 from fedrl.job.fixed import check_same_training, fixed_settings
 from fedrl.job.load import JobSource, load_job
 from fedrl.job.schema import Job
+from fedrl.results.stored import require_trust
 from fedrl.runs.directory import Result, RunDirectory
+from fedrl.runs.failures import explained_failures
+from fedrl.runs.location import Location, locate
 from fedrl.runs.run import Run
 from fedrl.runs.seeds import train_seeds
+from fedrl.runs.trainer import Progress
 from fedrl.runs.watcher import Callback, ProgressCallback, watching
 
 
@@ -29,7 +34,7 @@ def train(
 
     Args:
         job: A job file, a preset's name, a dict or a Job. None is the demo federation.
-        out: A new or empty directory for the run. By default, a new one under `runs/`.
+        out: A new or empty directory for the run, or an s3:// address. By default, a new one under `runs/`.
         overrides: `key=value` texts, as on the command line.
         address: A running Ray cluster to use in place of embedded Ray.
         callback: Called with each row of metrics.jsonl, as a dict.
@@ -76,15 +81,11 @@ def resume(
     `overrides` may change the budget, and the sections `resources`, `evaluation`, `checkpoint` and `stop`.
     A run whose job names modules of the user's own imports them, and so needs `trust`.
     """
-    with RunDirectory.reopen(Path(directory).expanduser()) as run_directory:
+    with _claimed(directory, new=False) as (run_directory, check):
         job = load_job(run_directory.job_file, overrides)
         check_same_training(fixed_settings(load_job(run_directory.job_file)), job)
-        if job.modules and not trust:
-            raise InputError(
-                f"Resuming this run imports {', '.join(job.modules)} (from {job.code} if it is there). "
-                "Pass --trust (trust=True) if you trust that code."
-            )
-        return _play(job, run_directory, address, callback, progress)
+        require_trust(job, trust)
+        return _play(job, run_directory, check, address, callback, progress)
 
 
 def _begin(
@@ -96,18 +97,38 @@ def _begin(
 ) -> Result:
     if out is None:
         out = Path("runs", f"{job.algorithm.name}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}")
-    with RunDirectory.create(Path(out).expanduser()) as directory:
-        return _play(job, directory, address, callback, progress)
+    with _claimed(out, new=True) as (directory, check):
+        return _play(job, directory, check, address, callback, progress)
+
+
+@contextmanager
+def _claimed(location: Location, new: bool) -> Iterator[tuple[RunDirectory, Callable[[], None]]]:
+    """The directory to write, and a function that raises once its storage has failed."""
+    place = locate(location)
+    if isinstance(place, Path):
+        with (RunDirectory.create if new else RunDirectory.reopen)(place) as directory:
+            yield directory, lambda: None
+    else:
+        from fedrl.runs.staging import staged
+
+        with staged(place, new) as claim:
+            yield claim
 
 
 def _play(
     job: Job,
     directory: RunDirectory,
+    check: Callable[[], None],
     address: str | None,
     callback: Callback | None,
     progress: ProgressCallback | None,
 ) -> Result:
-    with watching(directory.path, callback, progress) as watcher:
+    def checked(latest: Progress) -> None:
+        check()
+        if progress:
+            progress(latest)
+
+    with explained_failures(directory), watching(directory.location, callback, checked) as watcher:
         if job.search:
             from fedrl.search.search import run_search
 

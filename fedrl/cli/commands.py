@@ -6,7 +6,6 @@ import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -30,7 +29,7 @@ Address = Annotated[
     typer.Option("--address", metavar="ADDRESS", help="Join this Ray cluster, and start none of our own."),
 ]
 Out = Annotated[
-    Path | None, typer.Option(metavar="DIR", help="The run directory. Default: a new one in runs/.")
+    str | None, typer.Option(metavar="DIR", help="A directory or s3:// address. Default: a new one in runs/.")
 ]
 Overrides = Annotated[
     list[str] | None, typer.Argument(metavar="[key=value]...", help="Changes to the job, such as seed=3.")
@@ -94,7 +93,7 @@ def tune(
 @app.command()
 @exit_on_failure()
 def resume(
-    directory: Annotated[Path, typer.Argument(metavar="DIR", help="The run directory.")],
+    directory: Annotated[str, typer.Argument(metavar="DIR", help="The run directory, or s3://...")],
     overrides: Overrides = None,
     address: Address = None,
     trust: Annotated[bool, typer.Option("--trust", help="Import the modules that the run names.")] = False,

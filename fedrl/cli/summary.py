@@ -16,7 +16,7 @@ from fedrl.cli.trials import trial_table, winner_lines
 _MAX_ROWS = 12
 
 
-def print_summary(result: Mapping[str, Any], directory: Path) -> None:
+def print_summary(result: Mapping[str, Any], directory: Path | str) -> None:
     console = Console(markup=False, emoji=False, highlight=False)
     console.print(_headline(result), style="bold", soft_wrap=True)
     console.print(_effort(result), soft_wrap=True)

@@ -6,10 +6,14 @@ from contextlib import contextmanager
 from pathlib import Path
 
 
+def draft_of(path: Path) -> Path:
+    return path.with_name(f".{path.name}.draft")
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yields a draft's path to write to, which then takes the place of `path`."""
-    draft = path.with_name(f".{path.name}.draft")
+    draft = draft_of(path)
     try:
         yield draft
         with draft.open("rb+") as written:

@@ -14,7 +14,7 @@ from fedrl.errors import InputError
 from fedrl.job.load import dump_job
 from fedrl.job.schema import Job
 from fedrl.runs import archive
-from fedrl.runs.atomic import write_text
+from fedrl.runs.atomic import draft_of, write_text
 from fedrl.runs.policy import POLICY_FILE
 from fedrl.runs.trainer import Metrics, State
 
@@ -27,7 +27,8 @@ _LOCK = ".lock"
 class Result(dict[str, Any]):
     """The content of result.json. Its keys are attributes too."""
 
-    directory: Path
+    directory: Path | str
+    """A str is an s3:// address."""
 
     def __getattr__(self, key: str) -> Any:
         try:
@@ -39,6 +40,8 @@ class Result(dict[str, Any]):
 class RunDirectory:
     def __init__(self, path: Path) -> None:
         self.path = path.absolute()
+        self.location: Path | str = self.path
+        """Where the user finds the run: `path`, or the address to which that is uploaded."""
         self.job_file = self.path / "job.yaml"
         self.policy_file = self.path / POLICY_FILE
         self.metrics_file = self.path / "metrics.jsonl"
@@ -59,7 +62,8 @@ class RunDirectory:
                     yield run
                 finally:
                     if not run.job_file.exists():
-                        (run.path / _LOCK).unlink(missing_ok=True)
+                        for file in run._preliminaries():
+                            file.unlink(missing_ok=True)
         finally:
             with suppress(OSError):
                 for folder in made:
@@ -79,10 +83,13 @@ class RunDirectory:
         """Reopen the run that is there, or else create one."""
         return cls.reopen(path) if cls(path).job_file.exists() else cls.create(path)
 
+    def _preliminaries(self) -> set[Path]:
+        """The files that come before job.yaml, and are all that a run killed by then has left."""
+        empty = self.metrics_file.is_file() and not self.metrics_file.stat().st_size
+        return {self.path / _LOCK, draft_of(self.job_file), *([self.metrics_file] if empty else [])}
+
     def _refuse_occupied(self) -> None:
-        if self.path.is_file() or (
-            self.path.is_dir() and {entry.name for entry in self.path.iterdir()} - {_LOCK}
-        ):
+        if self.path.is_file() or (self.path.is_dir() and set(self.path.iterdir()) - self._preliminaries()):
             hint = ", or go on with that run by `fedrl resume`" if self.metrics_file.exists() else ""
             raise InputError(f"{self.path} is occupied. Choose another directory{hint}.")
 
@@ -103,6 +110,9 @@ class RunDirectory:
 
     def begin(self, job: Job, metrics_bytes: int) -> None:
         """Record the job, and cut the metrics back to the checkpoint that the run goes on from."""
+        for pattern in (".*.draft", ".tmp*"):  # what a kill in mid-checkpoint has left
+            for torn in self.checkpoints.glob(pattern):
+                torn.unlink()
         with self.metrics_file.open("ab") as metrics:
             metrics.truncate(min(metrics.tell(), metrics_bytes))
         write_text(self.job_file, dump_job(job))
@@ -115,11 +125,15 @@ class RunDirectory:
         """Without a last line that a crash has torn."""
         return [json.loads(line) for line in self.metrics_file.read_bytes().split(b"\n")[:-1]]
 
+    def read_result(self) -> Metrics:
+        result: Metrics = json.loads(self.result_file.read_bytes())
+        return result
+
     def write_result(self, fields: Metrics) -> Result:
         text = _json({"format": FORMAT, **fields}, indent=2)
         write_text(self.result_file, text + "\n")
         result = Result(json.loads(text))
-        result.directory = self.path
+        result.directory = self.location
         return result
 
     def save_checkpoint(self, position: int, state: State) -> None:

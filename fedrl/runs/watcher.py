@@ -20,7 +20,7 @@ class Watcher:
     callback: Callback | None
     progress: ProgressCallback | None
     stop: Event
-    directory: Path
+    directory: Path | str
 
     def report(self, rows: list[Metrics], progress: Progress) -> None:
         if self.callback:
@@ -40,7 +40,7 @@ class Watcher:
 
 @contextmanager
 def watching(
-    directory: Path, callback: Callback | None, progress: ProgressCallback | None
+    directory: Path | str, callback: Callback | None, progress: ProgressCallback | None
 ) -> Iterator[Watcher]:
     with stop_requests() as stop:
         yield Watcher(callback, progress, stop, directory)
