@@ -18,7 +18,7 @@ import psutil
 from filelock import FileLock
 
 from fedrl.errors import InputError, RunError
-from fedrl.runtime.cluster import split_address
+from fedrl.runtime.cluster import listens, split_address
 from fedrl.runtime.keeper import LOOPBACK, Keeper, Plan
 
 _STOPPING_SECONDS = 30
@@ -123,11 +123,8 @@ def _check_network(options: argparse.Namespace) -> None:
             socket.create_server((options.ip, port)).close()
         except (OSError, OverflowError) as error:
             raise InputError(f"Cannot listen on {options.ip}:{port}: {error}") from error
-    if options.join:
-        try:
-            socket.create_connection(split_address(options.join), timeout=4).close()
-        except OSError as error:
-            raise InputError(f"Cannot reach the head at {options.join}: {error}") from error
+    if options.join and not listens(*split_address(options.join), seconds=4):
+        raise InputError(f"Cannot reach the head at {options.join}.")
     if options.ip != LOOPBACK:
         print("With --ip, Ray listens on every interface of this network namespace.", file=sys.stderr)
 

@@ -81,8 +81,8 @@ class Evaluation(Section):
 class Checkpoint(Section):
     every: NonNegativeInt | None = None
     """In the unit of `evaluation.every`. 0: only at the end or on an interrupt. Absent: by the clock."""
-    seconds: PositiveFloat = 10.0
-    """The time between checkpoints that go by the clock."""
+    seconds: PositiveFloat | None = None
+    """The time between checkpoints that go by the clock. Absent: 10, or more if they are slow to write."""
 
 
 class Stop(Section):

@@ -15,7 +15,8 @@ from fedrl.errors import RunError
 from fedrl.rllib.config import FastDQNConfig
 from fedrl.rllib.envs import Creator
 from fedrl.rllib.runner import Behaviour, FastDQNEnvRunner, Stretch, feed
-from fedrl.runtime.resources import free_cpus, require
+from fedrl.runtime.replacement import places
+from fedrl.runtime.resources import require
 
 _ATTEMPTS = 5  # at one fragment, so that an env that always crashes its process ends the run
 _CLOSING_SECONDS = 2
@@ -42,7 +43,7 @@ class Runners(EnvRunnerGroup):
         self._losses: Counter[int] = Counter()
         self._steps: Iterator[bool] = iter(())
         for index in range(1, len(runner_bundles(config)) + 1):
-            self._start(index, config.num_cpus_per_env_runner)
+            self._start(index, self._first_place())
 
     def wait_until_ready(self) -> None:
         """Wait for the first fragment, and raise its runner's error if there is one."""
@@ -99,19 +100,20 @@ class Runners(EnvRunnerGroup):
             raise RunError(f"Env runner {index} was lost, and the config allows no more restarts: {error}")
         self.restarts += 1
         ray.kill(self._worker_manager.remove_actor(self._ids[index]))
-        # Its node may be gone too, and then it squeezes in on another.
-        cpus = config.num_cpus_per_env_runner
-        self._start(index, cpus if get_current_placement_group() or free_cpus() >= cpus else 0)
+        self._start(index, self._first_place() if get_current_placement_group() else next(places()))
 
-    def _start(self, index: int, cpus: float) -> None:
+    def _first_place(self) -> dict[str, Any]:
+        # By default an actor joins its trial's placement group, which is spread already.
+        strategy = None if get_current_placement_group() else "SPREAD"
+        return {"num_cpus": self._config.num_cpus_per_env_runner, "scheduling_strategy": strategy}
+
+    def _start(self, index: int, place: dict[str, Any]) -> None:
         config = self._config
         self._started += 1
         remote = ray.remote(FastDQNEnvRunner).options(
-            num_cpus=cpus,
             num_gpus=config.num_gpus_per_env_runner,
             resources=config.custom_resources_per_env_runner,
-            # By default an actor joins its trial's placement group, which is spread already.
-            scheduling_strategy=None if get_current_placement_group() else "SPREAD",
+            **place,
         )
         actor: Any = remote.remote(
             config=self._remote_config_obj_ref,

@@ -1,6 +1,8 @@
 """Nested JSON values and arrays in one safetensors file, with a version and a checksum, and no pickle."""
 
 import json
+import os
+import re
 import zlib
 from pathlib import Path
 from typing import Any
@@ -41,7 +43,10 @@ def save(path: Path, kind: str, content: Any) -> None:
         try:
             save_file(arrays, draft, metadata={"fedrl": json.dumps(header)})
         except SafetensorError as error:
-            raise OSError(f"Cannot write {path}: {error}") from error
+            number = re.search(r"os error (\d+)", str(error))
+            if number is None:
+                raise OSError(f"Cannot write {path}: {error}") from error
+            raise OSError(int(number[1]), os.strerror(int(number[1])), str(path)) from error
         draft.chmod(mode)  # safetensors makes its files private, whatever the umask
 
 

@@ -11,6 +11,7 @@ from fedrl import __version__
 from fedrl.job.fixed import check_same_training, fixed_settings
 from fedrl.job.schema import Job
 from fedrl.runs.directory import Result, RunDirectory
+from fedrl.runs.events import Events
 from fedrl.runs.loop import Loop
 from fedrl.runs.policy import save_policies
 from fedrl.runs.trainer import Metrics
@@ -25,6 +26,8 @@ def facts(job: Job) -> Metrics:
 
 class Run:
     """Call `step` until `done`, and then `finish`. Leaving earlier keeps a checkpoint to resume from."""
+
+    _events: Events
 
     def __init__(self, loop: Loop, directory: RunDirectory) -> None:
         self.loop, self.directory = loop, directory
@@ -54,6 +57,7 @@ class Run:
             # One BLAS thread, as in the actors, makes the bits the same wherever the work runs.
             with threadpool_limits(1), loop.trainer.running(address):
                 directory.begin(loop.job, metrics_bytes)
+                run._events = Events(directory.path, loop.position_key, loop.trainer.position)
                 run._record("running")
                 try:
                     yield run
@@ -72,8 +76,10 @@ class Run:
         self._whole = False
         rows = self.loop.advance()
         self.directory.append_metrics(rows)
+        self._events.add(rows)
         if self.loop.checkpoint_due() and not self.done:
-            self.save()
+            with self.loop.clock.saving():
+                self.save()
         self._whole = True
         return rows
 

@@ -55,6 +55,15 @@ def joinable(address: str) -> str:
     raise InputError(f"Cannot join the Ray cluster at {address}: {problem}")
 
 
+def listens(host: str, port: int, seconds: float) -> bool:
+    """Whether a connection is accepted within `seconds`."""
+    try:
+        socket.create_connection((host, port), timeout=seconds).close()
+    except OSError:
+        return False
+    return True
+
+
 def same(address: str, other: str) -> bool:
     """Whether two addresses lead to one place, such as localhost:6379 and 127.0.0.1:6379."""
     return address == other or not _endpoints(address).isdisjoint(_endpoints(other))

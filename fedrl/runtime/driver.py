@@ -16,6 +16,7 @@ from ray._raylet import AuthenticationTokenLoader, Config  # type: ignore[attr-d
 from ray.job_config import JobConfig
 
 from fedrl.runtime import environment
+from fedrl.runtime.watchdog import watching_head
 
 _DRIVER: environment.Variables = {**environment.QUIET, "RAY_RUNTIME_ENV_IGNORE_GITIGNORE": "1"}
 
@@ -37,6 +38,7 @@ def connected(
         stack.enter_context(environment.exported({**_DRIVER, **variables}))
         _reread_settings()
         stack.enter_context(_tamed())
+        stack.enter_context(watching_head(address))
         stack.callback(_disconnect)
         with _signals_deferred():
             ray.init(

@@ -13,6 +13,7 @@ from threadpoolctl import threadpool_limits
 
 from fedrl.environments import register
 from fedrl.runs import archive
+from fedrl.runs.clock import CheckpointClock
 from fedrl.runs.loop import Loop
 from fedrl.runs.policy import POLICY_FILE, save_policies
 from fedrl.runs.seeds import seed_jobs
@@ -77,8 +78,11 @@ class Trial(tune.Trainable):
 
     def save_checkpoint(self, checkpoint_dir: str) -> None:
         """It holds no hyperparameter, so those that PBT has changed stay changed."""
-        if not self._loops:
-            return
+        if self._loops:
+            with self._clock.saving():
+                self._save(checkpoint_dir)
+
+    def _save(self, checkpoint_dir: str) -> None:
         state = {
             "stage": self._stage,
             "curves": self._curves,
@@ -87,7 +91,6 @@ class Trial(tune.Trainable):
         archive.save(Path(checkpoint_dir, _STATE_FILE), "checkpoint", state)
         trainer = self._loops[0].trainer
         save_policies(Path(checkpoint_dir, POLICY_FILE), trainer.policy(), trainer.agent_policies())
-        self._saved_at = monotonic()
 
     def load_checkpoint(self, checkpoint_dir: Any) -> None:
         self._earlier = None
@@ -97,7 +100,8 @@ class Trial(tune.Trainable):
         self._stage, self._curves = state["stage"], state["curves"]
 
     def _begin(self, point: Point) -> None:
-        self._point, self._stage, self._saved_at = point, 0, monotonic()
+        self._point, self._stage = point, 0
+        self._clock = CheckpointClock(self._briefing.space.job.checkpoint.seconds)
         self._loops: list[Loop] = []
         self._curves = [[] for _ in range(self._briefing.space.seeds)]
         self._earlier = self._briefing.checkpoints.get(key_of(point))
@@ -137,7 +141,7 @@ class Trial(tune.Trainable):
         if done:
             self._stage = space.tune.stages
             report["curve"] = _thinned(self._curves[0])
-        due = monotonic() - self._saved_at >= space.job.checkpoint.seconds
+        due = self._clock.due()
         return {**report, "ended": done, "should_checkpoint": space.tune.scheduler == "pbt" if done else due}
 
     def _final(self, loop: Loop) -> Metrics:

@@ -1,0 +1,33 @@
+"""Where the replacement of a lost actor goes."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+import ray
+from ray._private import state
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from fedrl.runtime.cluster import listens
+
+_CONNECT_SECONDS = 1
+
+
+def places() -> Iterator[dict[str, Any]]:
+    """Actor options for one replacement after another, each on the node with the fewest actors a CPU.
+
+    A replacement reserves no CPU: the lost one may never come back, and Ray would wait for it. Nodes are
+    tried first, since Ray counts a lost one as alive until several health checks have failed.
+    """
+    nodes = {node["NodeID"]: node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")}
+    crowds = Counter(actor["Address"]["NodeID"] for actor in state.actors(actor_state_name="ALIVE").values())
+    while nodes:
+        best = min(nodes, key=lambda name: (crowds[name] + 1) / nodes[name]["Resources"]["CPU"])
+        if listens(nodes[best]["NodeManagerAddress"], nodes[best]["NodeManagerPort"], _CONNECT_SECONDS):
+            crowds[best] += 1
+            strategy = NodeAffinitySchedulingStrategy(best, soft=True, _spill_on_unavailable=True)
+            yield {"num_cpus": 0, "scheduling_strategy": strategy}
+        else:
+            del nodes[best]
+    while True:
+        yield {"num_cpus": 0, "scheduling_strategy": "SPREAD"}
