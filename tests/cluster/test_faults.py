@@ -1,0 +1,106 @@
+"""Processes and nodes of a real cluster die, and the job goes on."""
+
+import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from support import faults
+from support.jobs import federation, metrics, result_of, rewarded, write_job
+
+import fedrl
+from fedrl.runtime.local import LocalCluster
+
+RUNNER, TRIAL = "ray::FastDQNEnvRunner", "ray::_Inner"  # the class that Tune wraps a trial in
+
+
+@pytest.fixture
+def nodes(three_nodes, monkeypatch):
+    for name, value in three_nodes.variables.items():
+        monkeypatch.setenv(name, value)
+    yield three_nodes
+    three_nodes.add_workers(2 - len(three_nodes.workers))
+
+
+def spread(nodes, title):
+    return [len(node.processes(title)) for node in (nodes.head, *nodes.workers)]
+
+
+def test_agents_are_spread_over_the_nodes(nodes, tmp_path):
+    settings = {**faults.FEDERATION, "resources": {"actors": "auto"}}
+    seen = faults.train_during(lambda _: spread(nodes, faults.HOST), settings, tmp_path, nodes.address)
+    assert seen == [1, 1, 1]
+
+
+def test_random_faults_do_not_change_a_bit_of_a_federation(nodes, tmp_path):
+    plan = ["agent", "agent", "server", "server", "node"]
+    outcome = faults.disturb_federation(nodes, tmp_path, plan, seed=0)
+    assert sorted(fault for fault, _ in outcome.recoveries) == sorted(plan)
+    assert outcome.differences == []
+
+
+def test_dqn_outlives_a_runner_and_then_a_runners_node(nodes, tmp_path):
+    def sabotage(moves_on):
+        def runners_after_recovery():
+            moves_on()
+            return len(nodes.processes(RUNNER)) == 3
+
+        faults.wait_for(runners_after_recovery)
+        before = spread(nodes, RUNNER)
+        victim = nodes.processes(RUNNER)[0]
+        victim.kill()
+        faults.wait_for(lambda: runners_after_recovery() and victim not in nodes.processes(RUNNER))
+        faults.kill_busy_worker(nodes, RUNNER)
+        faults.wait_for(runners_after_recovery)
+        return before, sorted(spread(nodes, RUNNER))
+
+    settings = {**faults.DQN, "checkpoint": {}, "resources": {"env_runners": 3}}
+    assert faults.train_during(sabotage, settings, tmp_path, nodes.address) == ([1, 1, 1], [1, 2])
+
+
+def test_a_search_outlives_a_trial_and_a_trials_node(nodes, tmp_path):
+    flag, begun = tmp_path / "flag", threading.Event()
+    agent = rewarded("troubled", flag=str(flag), trouble="hang")
+    settings = {
+        **federation("support.probes:Echo-v0", [agent], rounds=3),
+        "search": {"algorithm.lr": [0.1, 0.2, 0.3]},
+        "code": str(Path(__file__).parents[1]),
+        "seeds": 1,
+    }
+
+    def hold_the_trials(progress):
+        if not begun.is_set():
+            flag.touch()
+            begun.set()
+
+    def sabotage():
+        try:
+            faults.wait_for(lambda: begun.is_set() and all(spread(nodes, TRIAL)))
+            nodes.head.processes(TRIAL)[0].kill()
+            nodes.kill_worker()
+        finally:
+            flag.unlink(missing_ok=True)
+
+    with ThreadPoolExecutor(1) as pool:
+        saboteur = pool.submit(sabotage)
+        result = fedrl.tune(settings, tmp_path / "out", address=nodes.address, progress=hold_the_trials)
+        saboteur.result()
+    assert result.trial_counts == {"completed": 3}
+
+
+def test_a_lost_head_is_one_message_and_the_run_resumes(tmp_path):
+    out, settings = tmp_path / "run", {**faults.FEDERATION, "resources": {"actors": 1}}
+    arguments = ["train", write_job(tmp_path, settings), "checkpoint.seconds=0.1", "--out", out, "--json"]
+    with (
+        LocalCluster(workers=0) as nodes,
+        faults.running(*arguments, "--address", nodes.address, env=os.environ | nodes.variables) as process,
+    ):
+        faults.wait_for(lambda: faults.saved_position(out) and metrics(out), process)
+        nodes.head.keeper.stop()
+        _, printed = process.communicate(timeout=faults.PATIENCE)
+    [message] = [line for line in printed.splitlines() if not line.startswith("round")]
+    assert process.returncode == 1
+    assert message.startswith(f"Error: The Ray head at {nodes.address} was lost")
+    assert result_of(out)["status"] == "failed"
+    assert faults.differences(out, "rounds", 5) == []
