@@ -60,7 +60,9 @@ class OnRay:
 
         self._rules = server
         self._shares = [dict(list(enumerate(agents))[host::count]) for host in range(count)]
-        hosts = [self._start_host(share, num_cpus=cpus, scheduling_strategy="SPREAD") for share in self._shares]
+        hosts = [
+            self._start_host(share, num_cpus=cpus, scheduling_strategy="SPREAD") for share in self._shares
+        ]
         self._agents = RemoteAgents(hosts, len(agents), settings.timeout, settings.quorum)
         self._server = self._start_server(num_cpus=0)
 
