@@ -37,17 +37,26 @@ class BananaEnv(DrawnEnv):
     to the right) sweep a circle of radius 0.5 for a length of 50. Each gives [yellow, wall, blue, nothing,
     distance / 50] for its first hit, the distance being how far the circle's centre went. A miss is
     [0, 0, 0, 1, 0]. The rightward and forward velocity follow, unscaled.
+
+    With `nearness`, a ray's yellow, wall or blue entry is 1 - distance / 50 in place of 1.
     """
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 10}  # noqa: RUF012
 
     @checked_keywords
     def __init__(
-        self, yellow_reward: float = 1.0, blue_reward: float = -1.0, render_mode: str | None = None
+        self,
+        yellow_reward: float = 1.0,
+        blue_reward: float = -1.0,
+        nearness: bool = False,
+        render_mode: str | None = None,
     ) -> None:
         super().__init__(render_mode)
         self.yellow_reward = number("yellow_reward", yellow_reward)
         self.blue_reward = number("blue_reward", blue_reward)
+        if not isinstance(nearness, bool | np.bool_):
+            raise ValueError(f"nearness must be true or false, not {nearness!r}")
+        self.nearness = nearness
         low, high = np.zeros(OBSERVED, dtype=np.float32), np.ones(OBSERVED, dtype=np.float32)
         low[-2:], high[-2:] = -_SPEED_BOUND, _SPEED_BOUND
         self.observation_space = Box(low, high)
@@ -73,6 +82,8 @@ class BananaEnv(DrawnEnv):
             # They stay out of play for longer than a step, so moving them can wait until its end.
             just_taken = self.bananas[:, AWAY] > physics.TICKS_AWAY - physics.TICKS
             self.bananas[just_taken, X : Y + 1] = self._spawn_points(yellow + blue)
+        if self.nearness:
+            physics.weigh_by_nearness(observation)
         return observation, yellow * self.yellow_reward + blue * self.blue_reward, False, False, {}
 
     def _spawn_points(self, count: int) -> NDArray[np.float64]:
@@ -81,6 +92,8 @@ class BananaEnv(DrawnEnv):
     def _observation(self) -> NDArray[np.float32]:
         observation = np.empty(OBSERVED, dtype=np.float32)
         physics.observe(self.agent, self.bananas, observation)
+        if self.nearness:
+            physics.weigh_by_nearness(observation)
         return observation
 
     def _draw(self) -> Image:

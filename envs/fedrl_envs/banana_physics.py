@@ -78,6 +78,14 @@ def observe(agent: Floats, bananas: Floats, observation: NDArray[np.float32]) ->
 
 
 @njit(cache=True)
+def weigh_by_nearness(observation: NDArray[np.float32]) -> None:
+    """Scale each ray's hit by the share of the ray that lies beyond it."""
+    for ray in range(len(RAY_ANGLES)):
+        for hit in (YELLOW_HIT, WALL_HIT, BLUE_HIT):
+            observation[5 * ray + hit] *= 1 - observation[5 * ray + DISTANCE]
+
+
+@njit(cache=True)
 def _move(agent: Floats, action: int) -> None:
     """One tick."""
     agent[HEADING] += _TURN * ((action == LEFT) - (action == RIGHT))

@@ -175,3 +175,15 @@ def test_a_scripted_collector_scores_and_a_random_one_does_not():
     rng = np.random.default_rng(0)
     assert mean_score(collector) > 10
     assert abs(mean_score(lambda *_: rng.integers(4))) < 1
+
+
+def test_nearness_weighs_the_hits_and_changes_nothing_else():
+    plain, near = BananaEnv(), BananaEnv(nearness=True)
+    pairs = [(plain.reset(seed=0)[0], near.reset(seed=0)[0])]
+    pairs += [(plain.step(action)[0], near.step(action)[0]) for action in [FORWARD, FORWARD, LEFT] * 20]
+    for expected, observation in pairs:
+        rays = expected[:-2].reshape(7, 5)
+        rays[:, :3] *= 1 - rays[:, 4:]
+        assert observation == pytest.approx(expected, abs=1e-6)
+    with pytest.raises(ValueError, match="nearness must be true or false"):
+        BananaEnv(nearness="no")
