@@ -2,7 +2,7 @@
 
 from typing import Literal, Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from fedrl.job.dqn import DQNSettings
 
@@ -21,6 +21,8 @@ class StockDQNSettings(DQNSettings):
     trainer = "fedrl.rllib.stock_trainer:StockTrainer"
 
     name: Literal["rllib-dqn"] = "rllib-dqn"  # type: ignore[assignment]
+    n_step: int | None = Field(default=1, ge=1, le=1000)
+    """Rewards summed before bootstrapping. Above 1, RLlib discounts too much at a time limit."""
     scale_inputs: bool = False
     """Inputs are never scaled."""
     scale_rewards: bool = False
