@@ -1,4 +1,4 @@
-"""A program that runs Ray's dashboard or dashboard agent with only the module that serves the Jobs API.
+"""A program that runs Ray's dashboard or dashboard agent with only the modules for jobs and their files.
 
 Its arguments are the stock script and that script's own. Among the modules left out is the one that
 asks the cloud metadata addresses.
@@ -11,14 +11,14 @@ import sys
 from ray.dashboard import utils
 
 _MODULES = {
-    "SubprocessModule": "ray.dashboard.modules.job.job_head:JobHead",
-    "DashboardAgentModule": "ray.dashboard.modules.job.job_agent:JobAgent",
+    "SubprocessModule": ["job.job_head:JobHead", "state.state_head:StateHead"],
+    "DashboardAgentModule": ["job.job_agent:JobAgent", "log.log_agent:LogAgentV1Grpc"],
 }
 
 
 def _job_modules(module_type: type) -> list[type]:
-    name = _MODULES.get(module_type.__name__)
-    return [pkgutil.resolve_name(name)] if name else []
+    names = _MODULES.get(module_type.__name__, [])
+    return [pkgutil.resolve_name(f"ray.dashboard.modules.{name}") for name in names]
 
 
 if __name__ == "__main__":
