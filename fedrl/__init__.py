@@ -7,18 +7,38 @@ if TYPE_CHECKING:
     from fedrl.api import resume, train, tune
     from fedrl.errors import InputError, RunError
     from fedrl.job.schema import Job
+    from fedrl.reports.build import report
+    from fedrl.results.evaluate import evaluate
+    from fedrl.results.export import export
     from fedrl.runs.policy import load_policy
+    from fedrl.service.submit import submit
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "Job", "RunError", "load_policy", "resume", "train", "tune"]
+__all__ = [
+    "InputError",
+    "Job",
+    "RunError",
+    "evaluate",
+    "export",
+    "load_policy",
+    "report",
+    "resume",
+    "submit",
+    "train",
+    "tune",
+]
 
 # Imported on first use, so that `fedrl --help` and `load_policy` pay only for what they need.
 _HOMES = {
     "InputError": "fedrl.errors",
     "Job": "fedrl.job.schema",
     "RunError": "fedrl.errors",
+    "evaluate": "fedrl.results.evaluate",
+    "export": "fedrl.results.export",
     "load_policy": "fedrl.runs.policy",
+    "report": "fedrl.reports.build",
     "resume": "fedrl.api",
+    "submit": "fedrl.service.submit",
     "train": "fedrl.api",
     "tune": "fedrl.api",
 }

@@ -7,6 +7,7 @@ from functools import lru_cache
 import numpy as np
 
 from fedrl_envs.arguments import checked_keywords, integer, number
+from fedrl_envs.atlas import Atlas, Square, grid_atlas
 from fedrl_envs.build import from_outcomes
 from fedrl_envs.drawing import Image, draw_cells
 from fedrl_envs.finite_env import FiniteEnv
@@ -68,6 +69,20 @@ class GridWorldEnv(FiniteEnv):
         dynamics = _dynamics(self.grid, number("slip", slip, 0, 1))
         rewards = (dynamics.rows @ self._worth)[dynamics.row_of]
         super().__init__(replace(dynamics, rewards=rewards), render_mode)
+
+    def atlas(self) -> Atlas:
+        best, paid = self._worth.max(), enumerate(self._worth.tolist())
+        cells = (
+            Square(
+                state,
+                "hazard" if pay < 0 else "floor" if not pay else "lesser goal" if pay < best else "goal",
+            )
+            for state, pay in paid
+        )
+        squares = [
+            [next(cells) if free else Square(kind="wall") for free in row] for row in self.grid.is_open
+        ]
+        return grid_atlas(squares, "up", "right", "down", "left")
 
     def _reward(self, state: int, action: int, successor: int) -> float:
         return float(self._worth[successor])

@@ -9,9 +9,11 @@ from gymnasium.spaces import Discrete, MultiDiscrete
 from numpy.typing import NDArray
 
 from fedrl_envs.arguments import checked_keywords, integer, number, one_of
+from fedrl_envs.atlas import Atlas
 from fedrl_envs.base import DrawnEnv, action_index
 from fedrl_envs.drawing import Image
 from fedrl_envs.scenes import draw_users
+from fedrl_envs.scheduling_atlas import scheduling_atlas
 from fedrl_envs.scheduling_cell import CHANNELS, LEVELS, Cell, valid_actions
 
 if TYPE_CHECKING:
@@ -126,6 +128,9 @@ class SchedulingEnv(DrawnEnv):
                 state[battery] += 1
             state[level] = int(draws[level] * LEVELS)
         return np.array(state, dtype=np.int64), reward, False, False, {"action_mask": self._mask().copy()}
+
+    def atlas(self) -> Atlas:
+        return scheduling_atlas(self.cell)
 
     def __getstate__(self) -> dict[str, Any]:
         """All but the model, which may be large and can be built again."""

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 
 import typer
 
-from fedrl.cli.text import printable
 from fedrl.errors import InputError, RunError
+from fedrl.text import printable
 
 
 @contextmanager

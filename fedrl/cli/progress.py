@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 import rich.progress
 from rich.console import Console
 
-from fedrl.cli.text import LIVE_SCORES, SCORES, printable
 from fedrl.cli.trials import trial_table
+from fedrl.text import LIVE_SCORES, SCORES, printable
 
 if TYPE_CHECKING:
     from fedrl.runs.trainer import Progress
@@ -24,7 +24,7 @@ _SECONDS_BETWEEN_LINES = 60.0
 def watch() -> Iterator[Callable[["Progress"], None]]:
     """Yield a run's `progress` callback: a live bar on a terminal, and else a few plain lines."""
     console = Console(stderr=True)
-    with _show_warnings():
+    with show_warnings():
         if console.is_interactive:
             with _bar(console) as update:
                 yield update
@@ -103,7 +103,7 @@ class _WarningPrinter(logging.Handler):
 
 
 @contextmanager
-def _show_warnings() -> Iterator[None]:
+def show_warnings() -> Iterator[None]:
     logger, handler = logging.getLogger("fedrl"), _WarningPrinter(logging.WARNING)
     propagated, logger.propagate = logger.propagate, False
     logger.addHandler(handler)

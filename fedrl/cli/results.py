@@ -12,7 +12,7 @@ import typer
 import fedrl
 from fedrl.cli.commands import AsJson, Overrides, app
 from fedrl.cli.failures import exit_on_failure
-from fedrl.cli.text import number, percent, printable
+from fedrl.text import EFFORT, SCORES, number, percent, printable
 
 Run = Annotated[str, typer.Argument(metavar="DIR", help="The run directory, or s3://...")]
 Trust = Annotated[bool, typer.Option("--trust", help="Import the modules that the run names.")]
@@ -90,6 +90,29 @@ def export(
         ),
         f"  outputs  {', '.join(written['outputs'])}",
     ]
+    print(json.dumps(written, indent=2) if as_json else "\n".join(map(printable, lines)))
+
+
+@app.command()
+@exit_on_failure()
+def report(
+    directories: Annotated[list[str], typer.Argument(metavar="DIR...", help="Run directories, or s3://...")],
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE.html", help="Default: the run's report.html, or ./comparison.html."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Write a run's report again, or compare several runs."""
+    written = fedrl.report(*directories, out=out)
+    lines = [f"Wrote {written['file']}"]
+    for group in written["groups"]:
+        lines += ["", f"{group['label']} ({len(group['seeds'])} seed{'s' * (len(group['seeds']) > 1)})"]
+        lines += [
+            f"  {figure.label:12}{_with_interval(group, key, figure.format)}"
+            for key, figure in (SCORES | EFFORT).items()
+            if key in group
+        ]
     print(json.dumps(written, indent=2) if as_json else "\n".join(map(printable, lines)))
 
 

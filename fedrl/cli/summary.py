@@ -10,8 +10,8 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from fedrl.cli.text import COLUMNS, EFFORT, SCORES, printable
 from fedrl.cli.trials import trial_table, winner_lines
+from fedrl.text import COLUMNS, SCORES, effort_of, printable
 
 _MAX_ROWS = 12
 
@@ -19,7 +19,7 @@ _MAX_ROWS = 12
 def print_summary(result: Mapping[str, Any], directory: Path | str) -> None:
     console = Console(markup=False, emoji=False, highlight=False)
     console.print(_headline(result), style="bold", soft_wrap=True)
-    console.print(_effort(result), soft_wrap=True)
+    console.print(effort_of(result), soft_wrap=True)
     console.print()
     if trials := result.get("trials"):
         console.print(Padding.indent(trial_table(trials), 2))
@@ -54,15 +54,6 @@ def _headline(result: Mapping[str, Any]) -> str:
     if seeds := result.get("seeds"):
         ending = f", mean of {len(seeds)} seeds"
     return printable(f"Trained {result['algorithm']} on {result['env']}{ending}")
-
-
-def _effort(result: Mapping[str, Any]) -> str:
-    parts = [f"{fig.format(result[key])} {fig.label}" for key, fig in EFFORT.items() if result.get(key)]
-    parts += [f"{count:,} {status}" for status, count in result.get("trial_counts", {}).items()]
-    parts.append(f"{result.get('search_seconds', result['train_seconds']):,.1f} s")
-    if result.get("resumed_from") is not None:
-        parts.append(f"resumed from {result['resumed_from']:,}")
-    return ", ".join(parts)
 
 
 def _table(kind: str, rows: Sequence[Mapping[str, Any]]) -> Table:

@@ -1,1 +1,1 @@
-"""Using a finished run: evaluating, exporting and reporting it."""
+"""Using a finished run: evaluating and exporting it."""

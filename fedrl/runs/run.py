@@ -14,6 +14,7 @@ from fedrl.runs.directory import Result, RunDirectory
 from fedrl.runs.events import Events
 from fedrl.runs.loop import Loop
 from fedrl.runs.policy import save_policies
+from fedrl.runs.reporting import leave_report
 from fedrl.runs.trainer import Metrics
 
 log = logging.getLogger("fedrl")
@@ -99,6 +100,7 @@ class Run:
         summary = self.loop.summary()
         result = self._record("completed", stopped_by=stopped_by or self.loop.stopped_by(), **summary)
         self._finished = True
+        leave_report(self.directory.path)
         return result
 
     def _leave(self, error: BaseException | None) -> None:

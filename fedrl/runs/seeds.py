@@ -12,6 +12,7 @@ from fedrl.errors import RunError
 from fedrl.job.schema import Job
 from fedrl.runs.directory import Result, RunDirectory
 from fedrl.runs.loop import Loop
+from fedrl.runs.reporting import leave_report
 from fedrl.runs.run import Run, facts
 from fedrl.runs.trainer import Metrics, Progress
 from fedrl.runs.watcher import Watcher
@@ -92,6 +93,7 @@ def train_seeds(job: Job, directory: RunDirectory, address: str | None, watcher:
     }
     status = "failed" if failed else "completed"
     summary = directory.write_result({"status": status, **facts(job), **summarise(results)})
+    leave_report(directory.path)
     if failed:
         seed = min(failed)
         raise RunError(

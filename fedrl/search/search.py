@@ -12,6 +12,7 @@ from fedrl.errors import RunError
 from fedrl.job.schema import Job
 from fedrl.runs.directory import Result, RunDirectory
 from fedrl.runs.policy import POLICY_FILE
+from fedrl.runs.reporting import leave_report
 from fedrl.runs.run import facts
 from fedrl.runs.seeds import AVERAGED, train_seeds
 from fedrl.runs.trainer import Metrics, Progress
@@ -59,7 +60,9 @@ def run_search(job: Job, directory: RunDirectory, address: str | None, watcher: 
             raise
         if not any(record.checkpoint for record in ledger.pending()):
             storage.clear()
-        return search.record("completed", stopped_by="seconds" if search.cut_short else "budget", **best)
+        result = search.record("completed", stopped_by="seconds" if search.cut_short else "budget", **best)
+    leave_report(directory.path)
+    return result
 
 
 class _Search:

@@ -1,7 +1,8 @@
 """The words and number formats for results and metrics. A new metric needs only a row here."""
 
+import json
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 
@@ -24,6 +25,27 @@ def percent(share: float) -> str:
         return "less than 0%"
     tenths = share * 1000 + 1e-6
     return f"{math.floor(tenths) / 10:.1f}%" if math.isfinite(tenths) else str(share)
+
+
+def short_key(key: str) -> str:
+    return key.removeprefix("algorithm.").removeprefix("env.args.")
+
+
+def setting(value: Any) -> str:
+    return (
+        value if isinstance(value, str) else f"{value:.4g}" if isinstance(value, float) else json.dumps(value)
+    )
+
+
+def score_text(score: float | None, deviation: float | None, sign: str = "+-") -> str:
+    if score is None:
+        return "none"
+    return number(score) + ("" if deviation is None else f" {sign} {number(float(f'{deviation:.2g}'))}")
+
+
+def objective_of(search: Mapping[str, Any]) -> str:
+    forms = {"final": "final {}", "area": "mean {} over training", "steps": "steps to the threshold of {}"}
+    return forms[search["objective"]].format(search["metric"])
 
 
 class Figure(NamedTuple):
@@ -72,3 +94,12 @@ _SEED_COLUMNS = {
     **{key: EFFORT[key] for key in ("rounds", "episodes", "env_steps")},
 }
 COLUMNS = {"agent": _AGENT_COLUMNS, "seed": _SEED_COLUMNS}
+
+
+def effort_of(result: Mapping[str, Any]) -> str:
+    parts = [f"{fig.format(result[key])} {fig.label}" for key, fig in EFFORT.items() if result.get(key)]
+    parts += [f"{count:,} {status}" for status, count in result.get("trial_counts", {}).items()]
+    parts.append(f"{result.get('search_seconds', result['train_seconds']):,.1f} s")
+    if result.get("resumed_from") is not None:
+        parts.append(f"resumed from {result['resumed_from']:,}")
+    return ", ".join(parts)

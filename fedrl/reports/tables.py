@@ -1,0 +1,82 @@
+"""The tables of a page."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from fedrl.reports.charts import colour
+from fedrl.reports.groups import SUMMARISED, Group
+from fedrl.reports.page import Cell, Table
+from fedrl.runs.trainer import Metrics
+from fedrl.text import COLUMNS, EFFORT, SCORES, Figure, score_text, setting, short_key
+
+FIGURES = SCORES | EFFORT | {"train_seconds": Figure("training time", "{:,.2f} s".format)}
+_MOST_ROWS = 25
+
+
+def member_table(kind: str, rows: Sequence[Metrics]) -> Table | None:
+    """Of agents or of seeds."""
+    columns = {key: figure for key, figure in COLUMNS[kind].items() if any(row.get(key) for row in rows)}
+    if any(row.get("status", "completed") != "completed" for row in rows):
+        columns |= {"status": Figure("status", str), "error": Figure("error", str)}
+    cells = [
+        [
+            str(row.get("name", row.get(kind))),
+            *("" if row.get(key) is None else figure.format(row[key]) for key, figure in columns.items()),
+        ]
+        for row in rows[:_MOST_ROWS]
+    ]
+    header = [kind, *(figure.label for figure in columns.values())]
+    return Table(header, cells, _more(rows, "result.json")) if rows else None
+
+
+def ranking_table(trials: Sequence[Metrics]) -> Table | None:
+    if not trials:
+        return None
+    shown = trials[:_MOST_ROWS]
+    errors = any(trial["error"] for trial in shown)
+    header = ["rank", "trial", "score", *map(short_key, trials[0]["values"]), "status", *["error"] * errors]
+    rows = [
+        [
+            *(str(rank), str(trial["trial"]), score_text(trial["score"], trial["std"], "±")),
+            *map(setting, trial["values"].values()),
+            *(trial["status"], *[trial["error"] or ""] * errors),
+        ]
+        for rank, trial in enumerate(shown, 1)
+    ]
+    return Table(header, rows, _more(trials, "trials.csv"))
+
+
+def score_table(groups: Sequence[Group]) -> Table:
+    scores = [group.scores() for group in groups]
+    keys = [key for key in SUMMARISED if any(key in own for own in scores)]
+
+    def cell(own: Metrics, key: str) -> Cell:
+        show = FIGURES[key].format
+        return (show(own[key]), interval_text(own, key, show)) if key in own else ""
+
+    def seeds(group: Group) -> Cell:
+        done, begun = sum(run.completed for run in group.members), len(group.members)
+        return str(done) if done == begun else (str(len(group.runs)), f"{begun - done} unfinished")
+
+    rows = [
+        [group.label, seeds(group), *(cell(own, key) for key in keys)]
+        for group, own in zip(groups, scores, strict=True)
+    ]
+    header = ["runs", "seeds", *(FIGURES[key].label for key in keys)]
+    return Table(header, rows, styles=[colour(index) for index in range(len(groups))])
+
+
+def difference_table(groups: Sequence[Group]) -> Table | None:
+    rows = [
+        [key, *("" if group.settings[key] is None else setting(group.settings[key]) for group in groups)]
+        for key in groups[0].settings
+    ]
+    return Table(["key", *(group.label for group in groups)], rows) if rows else None
+
+
+def interval_text(scores: Metrics, key: str, show: Callable[[Any], str]) -> str:
+    return " to ".join(map(show, scores.get(f"{key}_interval") or ()))
+
+
+def _more(rows: Sequence[object], file: str) -> str:
+    return f"And {len(rows) - _MOST_ROWS:,} more, in {file}." if len(rows) > _MOST_ROWS else ""
