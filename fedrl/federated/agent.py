@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fedrl.errors import InputError, RunError
+from fedrl.errors import InputError, NotFiniteError, RunError
 from fedrl.federated.messages import AnchorRequest, Replies, Request, ScoreRequest
 from fedrl.federated.rules import Vector, local_update
 from fedrl.federated.server import Server, ServerState
@@ -88,6 +88,6 @@ class Host:
             own = replace(server, names=[server.names[agent]], weights=np.ones(1), corrected=True)
             try:
                 played[agent], _ = own.play(state, Host({0: self.agents[agent]}), until)
-            except RunError:
+            except (NotFiniteError, RunError):
                 played[agent] = state
         return played

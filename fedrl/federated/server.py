@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fedrl.errors import RunError
+from fedrl.errors import NotFiniteError, RunError
 from fedrl.federated.messages import Agents, AnchorRequest, Replies, UpdateRequest
 from fedrl.federated.optimizers import MOMENTS, direction
 from fedrl.federated.rules import Vector, server_step, weighted_mean
-from fedrl.federated.step_size import TABLE_REACH, default_lr, track_scale
+from fedrl.federated.step_size import TABLE_REACH, default_lr, track_scale, within_reach
 
 TOTALS = ("env_steps", "exchanges", "bytes_down", "bytes_up")
 
@@ -78,9 +78,10 @@ class Server:
             # An update sums H gradients, whose noise adds up as sqrt(H).
             scale = track_scale(scale, updates.vectors / (lr * math.sqrt(self.local_steps)), weights)
 
-        update, moments = direction(
-            self.optimizer, weighted_mean(updates.vectors, weights), moments, round_, self.momentum
-        )
+        update = weighted_mean(updates.vectors, weights)
+        if self.lr is None:
+            update = within_reach(update, self.reach)
+        update, moments = direction(self.optimizer, update, moments, round_, self.momentum)
         moved = server_step(x, update, self.server_lr)
         if not np.isfinite(moved).all():
             raise RunError(f"The parameters overflowed in round {round_ + 1}. Lower lr or server_lr.")
@@ -123,6 +124,10 @@ class _Exchanges:
             return self.ask(request, list(range(len(self.names))))
         if not len(kept):
             names = ", ".join(self.names[i] for i in asked[:5]) + (", ..." if len(asked) > 5 else "")
+            if isinstance(request, AnchorRequest) and request.round == 0:  # no step has been taken yet
+                raise NotFiniteError(
+                    f"Every env gave a reward or an observation that is not finite ({names})."
+                )
             raise RunError(
                 f"No agent gave a finite reply in round {request.round + 1} ({names}). "
                 "Check the rewards, or lower lr."

@@ -35,6 +35,11 @@ def default_lr(scale: Vector, round_: int, local_steps: int, reach: float, limit
     return lr
 
 
+def within_reach(update: Vector, reach: float) -> Vector:
+    """A rare action that the anchors missed can come up in a local step, far above their scale."""
+    return np.clip(update, -reach, reach)
+
+
 def entropy_limit(gamma: float, entropy: float) -> float:
     """Entropy curves the objective by up to tau / (2 (1 - gamma)), even where the gradient vanishes."""
     return 2 * (1 - gamma) / entropy if entropy else np.inf

@@ -100,6 +100,7 @@ class Stop(Section):
 
 class Job(Section):
     seed: int = Field(default=0, ge=0, lt=2**63)
+    """Decides all random numbers."""
     seeds: int | None = Field(default=None, ge=1, le=10_000)
     """Train this many runs, on the seeds from `seed` up, with one summary."""
     env: Env

@@ -16,6 +16,7 @@ from fedrl.errors import InputError
 from fedrl.runs.atomic import replacing
 
 FORMAT = 1
+MAX_DEPTH = 64
 
 
 class DamagedError(InputError):
@@ -61,9 +62,19 @@ def load(path: Path, kind: str) -> Any:
         raise DamagedError(f"{path} is damaged, or is not a fedrl {kind}.") from error
     if version > FORMAT:
         raise InputError(f"{path} has format {version}, from a newer fedrl. This one reads up to {FORMAT}.")
+    if _too_deep(header):
+        raise DamagedError(f"{path} is nested more than {MAX_DEPTH} levels deep.")
     if found != kind or checksum != _checksum(header.get("content"), arrays):
         raise DamagedError(f"{path} is damaged, or is not a fedrl {kind}.")
     return json.loads(text, object_hook=lambda node: arrays.get(node.get("$array"), node))["content"]
+
+
+def _too_deep(header: Any) -> bool:
+    level = [header]
+    for _ in range(MAX_DEPTH):
+        inner = (node.values() if isinstance(node, dict) else node for node in level)
+        level = [child for children in inner for child in children if isinstance(child, dict | list)]
+    return bool(level)
 
 
 def _checksum(outline: Any, arrays: dict[str, NDArray[Any]]) -> int:

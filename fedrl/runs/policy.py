@@ -11,12 +11,15 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fedrl.errors import InputError
-from fedrl.layout import Layout
+from fedrl.job.paths import relocated
+from fedrl.layout import Layout, valid_actions
 from fedrl.networks.features import Features
 from fedrl.networks.saved import Perceptron, SavedModule
 from fedrl.runs import archive
+from fedrl.runs.location import readable_file
 
 POLICY_FILE = "policy.safetensors"
+MAX_BYTES = 8 * 2**30
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,16 +64,16 @@ class Policy:
 
     def scores(self, observation: Any, mask: ArrayLike | None = None) -> NDArray[Any]:
         """Each action's logit or value, and -inf for an invalid one."""
-        flat = self.layout.checked(observation)
+        return self.flat_scores(self.layout.checked(observation), mask)
+
+    def flat_scores(self, flat: NDArray[Any], mask: ArrayLike | None = None) -> NDArray[Any]:
         scores = self.scorer(self.layout, flat)
         valid = None if self.mask is None else self.mask[self.layout.index(flat)]
         if valid is not None and not valid.any():  # a terminal state, where no choice matters
             return np.zeros_like(scores)
-        if mask is not None:
-            allowed = np.asarray(mask, dtype=bool)
-            if allowed.shape != scores.shape:
-                raise InputError(f"The mask has shape {allowed.shape}, and there are {len(scores)} actions.")
-            valid = allowed if valid is None else valid & allowed
+        shown = flat[self.layout.mask_columns] if self.layout.mask_columns else None
+        if mask is not None or shown is not None:
+            valid = valid_actions(len(scores), valid, mask, shown)
             if not valid.any():
                 raise InputError("The mask leaves no valid action.")
         return scores.copy() if valid is None else np.where(valid, scores, -np.inf)
@@ -93,16 +96,17 @@ def load_policy(path: str | PathLike[str], agent: int | str | None = None, *, tr
 
     A policy with a torch module of the user's own has to import that module, and so needs `trust`.
     """
-    file = Path(path).expanduser()
-    if file.is_dir():
-        file /= POLICY_FILE
-    if not file.is_file():
-        raise InputError(f"There is no policy at {file}.")
-    stored = _chosen(file, archive.load(file, "policy"), agent)
-    parts = stored["scorer"]
-    if "features" in parts:
-        parts["features"] = Features(**parts["features"])
-    scorer = _SCORERS[stored["kind"]](**parts)
+    with readable_file(path, POLICY_FILE) as file:
+        if not file.is_file():
+            raise InputError(f"There is no policy at {file}.")
+        if file.stat().st_size > MAX_BYTES:
+            raise InputError(f"{file} is past the limit of {MAX_BYTES:,} bytes for a policy.")
+        content = archive.load(file, "policy")
+        try:
+            policy = _rebuilt(_chosen(file, content, agent), file)
+        except (AttributeError, LookupError, TypeError) as error:
+            raise InputError(f"{file} is not a fedrl policy.") from error
+    scorer = policy.scorer
     if isinstance(scorer, SavedModule):
         if not trust:
             raise InputError(
@@ -111,15 +115,24 @@ def load_policy(path: str | PathLike[str], agent: int | str | None = None, *, tr
         if scorer.code is not None and scorer.code not in sys.path:
             sys.path.insert(0, scorer.code)
         scorer.module  # noqa: B018  (fails now, and not at the first action)
-    return Policy(
-        Layout(**stored["layout"]), scorer, stored["first_action"], stored["stochastic"], stored["mask"]
-    )
+    return policy
+
+
+def _rebuilt(stored: dict[str, Any], file: Path) -> Policy:
+    parts = stored["scorer"]
+    if "features" in parts:
+        parts["features"] = Features(**parts["features"])
+    if parts.get("code"):
+        parts["code"] = relocated(parts["code"], file.absolute().parents)
+    scorer, layout = _SCORERS[stored["kind"]](**parts), Layout(**stored["layout"])
+    return Policy(layout, scorer, stored["first_action"], stored["stochastic"], stored["mask"])
 
 
 def _chosen(file: Path, content: dict[str, Any], agent: int | str | None) -> Any:
     own, stored = content["agents"], content["shared"]
     if agent is not None:
         stored = next((entry for index, entry in enumerate(own) if agent in (index, entry["name"])), None)
+        stored = stored or next((entry for index, entry in enumerate(own) if agent == str(index)), None)
     if stored is None and own:
         raise InputError(
             f"{file} holds a policy for each agent. Choose one with agent=0 to {len(own) - 1}, "

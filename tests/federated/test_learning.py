@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support.jobs import bandit_job, random_job
+from support.jobs import bandit_job, metrics, random_job
 
 import fedrl
 
@@ -83,6 +83,17 @@ def test_the_default_reaches_a_reward_that_a_given_step_misses(tmp_path):
     job = {**random_job(2, gamma=0.95), "env": {"id": "CliffWalking-v1"}}
     assert fedrl.train(job, tmp_path / "default").gap < 2
     assert fedrl.train(job, tmp_path / "given", overrides=["algorithm.lr=0.01"]).gap > 5
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_rare_action_does_not_undo_a_settled_policy(tmp_path, seed):
+    job = {
+        **bandit_job(tmp_path, [(1, 0), (0, 2)], gamma=0.5, rounds=1000),
+        "evaluation": {"every": 5},
+        "seed": seed,
+    }
+    gaps = [row["gap"] for row in metrics(fedrl.train(job, tmp_path / "run").directory) if "gap" in row]
+    assert max(gaps[20:]) < 0.01
 
 
 def test_local_pg_saves_and_scores_a_policy_for_each_agent(tmp_path):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from fedrl.errors import RunError
+from fedrl.errors import InputError, RunError
 from fedrl.federated.agent import Agent, Host
 from fedrl.federated.messages import AnchorRequest, Replies, UpdateRequest
 from fedrl.federated.rules import local_update, server_step, weighted_mean
@@ -94,6 +94,8 @@ def test_an_agent_that_returns_nan_is_named_and_left_out(corrected, lr):
 
 def test_a_round_with_no_finite_reply_fails():
     with pytest.raises(RunError, match=r"round 1 \(site-0\)"):
+        play(*federation([quadratic(1e300, 1.0)], lr=1e300), 1)
+    with pytest.raises(InputError, match=r"not finite \(site-0\)"):
         play(*federation([quadratic(np.inf, 1.0)]), 1)
 
 
