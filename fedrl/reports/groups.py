@@ -63,7 +63,7 @@ def _label(groups: list[Group]) -> None:
     keys = dict.fromkeys([*_NAMING, *(key for group in groups for key in group.settings)])
     differing, telling = [key for key in keys if kinds(key) > 1], list[str]()
     for key in differing:
-        if kinds(*telling, key) > kinds(*telling):
+        if key in _NAMING or kinds(*telling, key) > kinds(*telling):
             telling.append(key)
     if not set(telling) & set(_NAMING):  # else the rest are mostly the defaults of an algorithm or an env
         telling += [key for key in differing if key not in telling][: max(_KEYS_IN_A_LABEL - len(telling), 0)]

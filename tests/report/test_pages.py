@@ -102,7 +102,10 @@ def test_labels_name_what_differs_and_else_the_directory(runs, run, tmp_path, mo
     assert labels == ["local_steps=10 (run)", "local_steps=10 (again)", "local_steps=3"]
     assert written["file"] == str(tmp_path / "comparison.html")
     mixed = fedrl.report("run", runs / "planner")["groups"]
-    assert [group["label"] for group in mixed] == ["fedrl/GridWorld-v0", "fedrl/Scheduling-v0"]
+    assert [group["label"] for group in mixed] == [
+        "fedrl/GridWorld-v0, fast-fedpg",
+        "fedrl/Scheduling-v0, policy-iteration",
+    ]
 
 
 @pytest.mark.parametrize("status", ["running", "interrupted", "failed", None])

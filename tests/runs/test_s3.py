@@ -292,3 +292,13 @@ def test_a_wrong_key_is_named_but_not_shown(uri, port):
     finally:
         requests_before_checking_keys("inf")
     assert SECRET not in str(failure.value)
+
+
+def test_a_report_is_uploaded_with_the_run_and_can_be_written_again(uri):
+    fedrl.train(JOB, uri)
+    with readable(uri) as folder:
+        uploaded = (folder / "report.html").read_bytes()
+    put_file(uri, "report.html", b"stale")
+    assert fedrl.report(uri)["file"] == f"{uri}/report.html"
+    with readable(uri) as folder:
+        assert (folder / "report.html").read_bytes() == uploaded

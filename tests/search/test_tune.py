@@ -64,6 +64,8 @@ def test_a_grid_ranks_by_the_mean_of_its_seeds_and_confirms_on_fresh_ones(shared
     ]
     assert float(table(result.directory)[0]["score"]) == pytest.approx(np.mean(values[:2]))
     assert sorted(row["trial"] for row in ended) == [0, 1]
+    assert "on fresh seeds" in (result.directory / "report.html").read_text(encoding="utf-8")
+    assert (result.directory / "best/report.html").is_file()
     again = fedrl.train(result.directory / "best/job.yaml", tmp_path / "again")
     assert (
         policy_bytes(result.directory / "best")
