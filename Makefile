@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 STAMP := $(VENV)/.installed
 
-.PHONY: run test lint docs install
+.PHONY: run test lint docs proto install
 
 # make run ARGS="job.yaml algorithm.rounds=500"
 run: $(STAMP)
@@ -20,6 +20,9 @@ lint: $(STAMP)
 
 docs: $(STAMP)
 	$(BIN)/python docs/reference.py > docs/reference.md
+
+proto: $(STAMP)
+	$(BIN)/python -m grpc_tools.protoc -I. --python_out=. --pyi_out=. fedrl/sites/wire.proto
 
 install: $(STAMP)
 

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from fedrl.results.export import export
     from fedrl.runs.policy import load_policy
     from fedrl.service.submit import submit
+    from fedrl.sites.join import join
+    from fedrl.sites.serve import make_credentials, serve
 
 __version__ = "0.1.0"
 __all__ = [
@@ -20,9 +22,12 @@ __all__ = [
     "RunError",
     "evaluate",
     "export",
+    "join",
     "load_policy",
+    "make_credentials",
     "report",
     "resume",
+    "serve",
     "submit",
     "train",
     "tune",
@@ -35,6 +40,9 @@ _HOMES = {
     "RunError": "fedrl.errors",
     "evaluate": "fedrl.results.evaluate",
     "export": "fedrl.results.export",
+    "join": "fedrl.sites.join",
+    "make_credentials": "fedrl.sites.serve",
+    "serve": "fedrl.sites.serve",
     "load_policy": "fedrl.runs.policy",
     "report": "fedrl.reports.build",
     "resume": "fedrl.api",

@@ -1,7 +1,5 @@
 """`fedrl.train`, `fedrl.tune` and `fedrl.resume`."""
 
-import secrets
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from os import PathLike
@@ -12,7 +10,7 @@ from fedrl.job.fixed import check_same_training, fixed_settings
 from fedrl.job.load import JobSource, load_job
 from fedrl.job.schema import Job
 from fedrl.results.stored import require_trust
-from fedrl.runs.directory import Result, RunDirectory
+from fedrl.runs.directory import SITES_FILE, Result, RunDirectory, default_path
 from fedrl.runs.failures import explained_failures
 from fedrl.runs.location import Location, locate
 from fedrl.runs.run import Run
@@ -82,6 +80,8 @@ def resume(
     A run whose job names modules of the user's own imports them, and so needs `trust`.
     """
     with _claimed(directory, new=False) as (run_directory, check):
+        if (run_directory.path / SITES_FILE).exists():
+            raise InputError("This run has sites. Go on with the same `fedrl serve` command that began it.")
         job = load_job(run_directory.job_file, overrides)
         check_same_training(fixed_settings(load_job(run_directory.job_file)), job)
         require_trust(job, trust)
@@ -95,9 +95,7 @@ def _begin(
     callback: Callback | None,
     progress: ProgressCallback | None,
 ) -> Result:
-    if out is None:
-        out = Path("runs", f"{job.algorithm.name}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}")
-    with _claimed(out, new=True) as (directory, check):
+    with _claimed(default_path(job) if out is None else out, new=True) as (directory, check):
         return _play(job, directory, check, address, callback, progress)
 
 

@@ -1,6 +1,6 @@
 """The `fedrl` command."""
 
-from fedrl.cli import results, service  # noqa: F401  (each adds its commands)
+from fedrl.cli import results, service, sites  # noqa: F401  (each adds its commands)
 from fedrl.cli.commands import app
 
 

@@ -74,7 +74,7 @@ def train(
 
     source, overrides = _job_and_overrides(arguments or [])
     job = load_job(source, overrides if seeds is None else [*overrides, f"seeds={seeds}"])
-    _run(partial(fedrl.train, job, out, address=address), as_json)
+    run_and_show(partial(fedrl.train, job, out, address=address), as_json)
 
 
 @app.command()
@@ -87,7 +87,7 @@ def tune(
     as_json: AsJson = False,
 ) -> None:
     """Search hyperparameters, and train the winner again on fresh seeds."""
-    _run(partial(fedrl.tune, job, out, overrides=overrides or [], address=address), as_json)
+    run_and_show(partial(fedrl.tune, job, out, overrides=overrides or [], address=address), as_json)
 
 
 @app.command()
@@ -100,7 +100,9 @@ def resume(
     as_json: AsJson = False,
 ) -> None:
     """Go on after a stop, or raise a finished run's budget."""
-    _run(partial(fedrl.resume, directory, overrides=overrides or [], address=address, trust=trust), as_json)
+    run_and_show(
+        partial(fedrl.resume, directory, overrides=overrides or [], address=address, trust=trust), as_json
+    )
 
 
 @app.command()
@@ -136,7 +138,7 @@ def _job_and_overrides(arguments: list[str]) -> tuple[str | None, list[str]]:
     return None, arguments
 
 
-def _run(start: "Callable[..., Result]", as_json: bool) -> None:
+def run_and_show(start: "Callable[..., Result]", as_json: bool) -> None:
     from fedrl.cli.progress import watch
     from fedrl.cli.summary import print_summary
 

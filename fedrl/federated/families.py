@@ -9,37 +9,62 @@ import numpy as np
 
 from fedrl.environments import agent_env, env_spec, import_user_modules
 from fedrl.errors import InputError
-from fedrl.federated.agent import Estimator
+from fedrl.federated.agent import Agent, Estimator
 from fedrl.federated.estimators import Exact, Sampled, with_exploring_starts
-from fedrl.federated.members import Member
-from fedrl.federated.objective import Objective
+from fedrl.federated.members import Member, Terms
 from fedrl.federated.rules import Vector
 from fedrl.federated.step_size import NETWORK_REACH, TABLE_REACH, entropy_limit
 from fedrl.job.federated import FederatedSettings
 from fedrl.job.schema import Job
-from fedrl.layout import Layout
 from fedrl.networks.features import Features
-from fedrl.runs.policy import Policy
-from fedrl.tabular.sampling import read_only, sampler
+from fedrl.runs.policy import Policy, Table
+from fedrl.tabular.sampling import Sampler, read_only, sampler
+from fedrl_envs.mdp import MDP
 
 MAX_STEPS_A_GRADIENT = 10**8
 _MOST_INPUTS_OF_ALL_STATES = 2 * 10**7
 _FIRST_LOGITS = 0.01  # the scale of a new network's last layer, so that its policy is nearly uniform
 
 
+def family_for(job: Job, terms: Terms, agents: int) -> "Family":
+    settings, on_model = job.algorithm, terms.mask is not None
+    assert isinstance(settings, FederatedSettings)
+    if on_model and settings.asks_for_network:
+        inputs = (terms.layout.states or 0) * Features.unscaled(terms.layout).size
+        on_model = inputs <= _MOST_INPUTS_OF_ALL_STATES
+    if settings.gradient == "exact" and not on_model:
+        raise InputError(
+            "gradient: exact needs a finite model for every agent, small enough to go through whole."
+        )
+    settings = settings.resolved(on_model, agents)
+    steps = (settings.horizon or 0) * (settings.batch_size or 0)
+    if settings.gradient == "sampled" and steps > MAX_STEPS_A_GRADIENT:
+        raise InputError(
+            f"algorithm.horizon x algorithm.batch_size is {settings.horizon:,} x {settings.batch_size:,}, "
+            f"and one gradient may take at most {MAX_STEPS_A_GRADIENT:,} steps."
+        )
+    kind = NetworkOnEnvs if not on_model else NetworkOnModels if settings.asks_for_network else TableOnModels
+    return kind(job.model_copy(update={"algorithm": settings}), settings, terms)
+
+
 class Family(ABC):
-    objective: Objective | None = None
-    """Exact scores, where there are models."""
+    """It needs only the terms, so a server that knows no agent's env has one too."""
+
+    on_model = True
     reach, lr_limit = NETWORK_REACH, np.inf
+    start: Vector
 
-    def __init__(self, job: Job, settings: FederatedSettings, members: list[Member]) -> None:
-        self.job, self.settings, self.members = job, settings, members
+    def __init__(self, job: Job, settings: FederatedSettings, terms: Terms) -> None:
+        self.job, self.settings, self.terms = job, settings, terms
+        self._shared_sampler: Sampler | None = None
+
+    def agent(self, member: Member, number: int) -> Agent:
+        usual = self.settings.local_steps or 1
+        steps, estimate = member.entry.local_steps or usual, self.estimator(member, number)
+        return Agent(estimate, steps, usual / steps, getattr(estimate, "score", None), member.name)
 
     @abstractmethod
-    def start(self) -> Vector: ...
-
-    @abstractmethod
-    def estimators(self) -> list[Estimator]: ...
+    def estimator(self, member: Member, number: int) -> Estimator: ...
 
     @abstractmethod
     def policy(self, parameters: Vector) -> Policy: ...
@@ -48,70 +73,37 @@ class Family(ABC):
         """Of every state and action of the models."""
         return parameters
 
-
-def family_for(job: Job, members: list[Member]) -> Family:
-    settings, first = job.algorithm, members[0]
-    assert isinstance(settings, FederatedSettings)
-    on_model = all(member.model is not None for member in members)
-    if on_model and settings.asks_for_network:
-        layout = Layout.of(first.observation_space)
-        on_model = (layout.states or 0) * Features.unscaled(layout).size <= _MOST_INPUTS_OF_ALL_STATES
-    if settings.gradient == "exact" and not on_model:
-        raise InputError(
-            "gradient: exact needs a finite model for every agent, small enough to go through whole."
-        )
-    settings = settings.resolved(on_model, len(members))
-    steps = (settings.horizon or 0) * (settings.batch_size or 0)
-    if settings.gradient == "sampled" and steps > MAX_STEPS_A_GRADIENT:
-        raise InputError(
-            f"algorithm.horizon x algorithm.batch_size is {settings.horizon:,} x {settings.batch_size:,}, "
-            f"and one gradient may take at most {MAX_STEPS_A_GRADIENT:,} steps."
-        )
-    kind = NetworkOnEnvs if not on_model else NetworkOnModels if settings.asks_for_network else TableOnModels
-    return kind(job.model_copy(update={"algorithm": settings}), settings, members)
-
-
-class _OnModels(Family):
-    objective: Objective
-
-    def __init__(self, job: Job, settings: FederatedSettings, members: list[Member]) -> None:
-        super().__init__(job, settings, members)
-        models = [member.model for member in members if member.model is not None]
-        shares = np.array([member.share for member in members])
-        self.objective, self.mask = (
-            Objective(models, shares, settings.gamma, settings.entropy),
-            models[0].mask,
-        )
-
-    def _table_estimators(self, exploring: bool) -> list[Estimator]:
-        settings, shared_dynamics = self.settings, self.objective.shared_dynamics
-        models = [with_exploring_starts(model) if exploring else model for model in self.objective.models]
+    def _table_estimator(self, model: MDP, number: int) -> Estimator:
+        settings = self.settings
         if settings.gradient == "exact":
-            return [Exact(model, settings.gamma, settings.entropy) for model in models]
+            return Exact(model, settings.gamma, settings.entropy)
         assert settings.horizon and settings.batch_size
-        shared = sampler(models[0]) if shared_dynamics else None
-        rollouts = (settings.gamma, settings.entropy, settings.horizon, settings.batch_size, self.job.seed)
-        return [
-            Sampled(shared or sampler(model), read_only(model.rewards), *rollouts, agent, settings.baseline)
-            for agent, model in enumerate(models)
-        ]
+        tables = self._shared_sampler or sampler(model)
+        if self.terms.shared_dynamics:
+            self._shared_sampler = tables
+        rollouts = settings.gamma, settings.entropy, settings.horizon, settings.batch_size
+        return Sampled(tables, read_only(model.rewards), *rollouts, self.job.seed, number, settings.baseline)
 
 
-class TableOnModels(_OnModels):
-    def __init__(self, job: Job, settings: FederatedSettings, members: list[Member]) -> None:
-        super().__init__(job, settings, members)
+class TableOnModels(Family):
+    def __init__(self, job: Job, settings: FederatedSettings, terms: Terms) -> None:
+        super().__init__(job, settings, terms)
         self.reach, self.lr_limit = TABLE_REACH, entropy_limit(settings.gamma, settings.entropy)
+        self.start = np.zeros((terms.layout.states or 0) * terms.actions)
 
-    def start(self) -> Vector:
-        return np.zeros(self.mask.size)
-
-    def estimators(self) -> list[Estimator]:
-        one_optimum = self.objective.shared_dynamics or self.settings.name == "local-pg"
-        return self._table_estimators(exploring=self.settings.lr is None and one_optimum)
+    def estimator(self, member: Member, number: int) -> Estimator:
+        assert member.model is not None
+        one_optimum = self.terms.shared_dynamics or self.settings.name == "local-pg"
+        exploring = self.settings.lr is None and one_optimum
+        return self._table_estimator(
+            with_exploring_starts(member.model) if exploring else member.model, number
+        )
 
     def policy(self, parameters: Vector) -> Policy:
-        spaces = self.members[0].observation_space, self.members[0].action_space
-        return Policy.tabular(*spaces, parameters.reshape(self.mask.shape), self.mask, stochastic=True)
+        terms = self.terms
+        return Policy(
+            terms.layout, Table(parameters.reshape(-1, terms.actions)), terms.first_action, True, terms.mask
+        )
 
 
 @dataclass
@@ -119,8 +111,7 @@ class _Workbench:
     """One network for all the agents in a process, built there. Each use begins by setting its parameters."""
 
     job: Job
-    layout: Layout
-    actions: Any
+    terms: Terms
     _built: dict[str, Any] = field(default_factory=dict)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -132,44 +123,37 @@ class _Workbench:
 
             assert isinstance(self.job.algorithm, FederatedSettings)
             import_user_modules(self.job)
-            shape = self.layout, Features.scaled(self.layout), int(self.actions.n)
+            shape = self.terms.layout, Features.scaled(self.terms.layout), self.terms.actions
             self._built["model"] = Model(self.job.algorithm, *shape, self.job.seed, last_scale=_FIRST_LOGITS)
         return self._built["model"]
 
     def every_logit(self, parameters: Vector) -> Vector:
         model = self()
         if "inputs" not in self._built:
-            self._built["inputs"] = model.inputs(self.layout.every_observation())
+            self._built["inputs"] = model.inputs(self.terms.layout.every_observation())
         model.network.set_parameters(parameters)
         return np.asarray(model.network.forward(self._built["inputs"]), np.float64).reshape(-1)
 
 
 class _Network(Family):
-    mask: Any = None
-
-    def __init__(self, job: Job, settings: FederatedSettings, members: list[Member]) -> None:
-        super().__init__(job, settings, members)
-        self.bench = _Workbench(job, Layout.of(members[0].observation_space), members[0].action_space)
-        self._start: Vector = self.bench().network.get_parameters()
-
-    def start(self) -> Vector:
-        return self._start
+    def __init__(self, job: Job, settings: FederatedSettings, terms: Terms) -> None:
+        super().__init__(job, settings, terms)
+        self._without_agents = job.model_copy(update={"agents": None})  # a host needs only its own
+        self.bench = _Workbench(self._without_agents, terms)
+        self.start = self.bench().network.get_parameters()
 
     def policy(self, parameters: Vector) -> Policy:
-        model = self.bench()
+        model, terms = self.bench(), self.terms
         model.network.set_parameters(parameters)
-        return Policy(
-            model.layout, model.saved(self.job.code), int(self.bench.actions.start), True, self.mask
-        )
+        return Policy(terms.layout, model.saved(self.job.code), terms.first_action, True, terms.mask)
 
 
-class NetworkOnModels(_Network, _OnModels):
+class NetworkOnModels(_Network):
     """The network fills in a table, and the table's gradient goes back through it."""
 
-    def estimators(self) -> list[Estimator]:
-        return [
-            partial(_through_network, self.bench, table) for table in self._table_estimators(exploring=False)
-        ]
+    def estimator(self, member: Member, number: int) -> Estimator:
+        assert member.model is not None
+        return partial(_through_network, self.bench, self._table_estimator(member.model, number))
 
     def logits(self, parameters: Vector) -> Vector:
         return self.bench.every_logit(parameters)
@@ -185,13 +169,10 @@ def _through_network(
 
 
 class NetworkOnEnvs(_Network):
-    def estimators(self) -> list[Estimator]:
+    on_model = False
+
+    def estimator(self, member: Member, number: int) -> Estimator:
         from fedrl.federated.rollouts import Rollouts
 
-        alone, spec = self.job.model_copy(update={"agents": None}), env_spec(self.job)
-        return [
-            Rollouts(
-                partial(agent_env, alone, member.entry, spec), self.bench, self.settings, self.job.seed, agent
-            )
-            for agent, member in enumerate(self.members)
-        ]
+        make_env = partial(agent_env, self._without_agents, member.entry, env_spec(self.job))
+        return Rollouts(make_env, self.bench, self.settings, self.job.seed, number)

@@ -6,19 +6,30 @@ import numpy as np
 
 from fedrl.federated.families import Family
 from fedrl.federated.messages import Agents, ScoreRequest
+from fedrl.federated.objective import Objective
 from fedrl.federated.rules import Vector
 from fedrl.job.schema import Evaluation
 from fedrl.runs.trainer import Metrics
+from fedrl_envs.mdp import MDP
 
 
 class Judge:
-    def __init__(self, family: Family) -> None:
-        self.family, self.objective = family, family.objective
-        self.shares = np.array([member.share for member in family.members])
-        self.key, self.plural = ("value", "values") if self.objective else ("eval_return", "returns")
-        self.reports = frozenset({"eval_return", "success_rate"})
-        if self.objective:
-            self.reports = frozenset({"gap"} if self.objective.shared_dynamics else ())
+    def __init__(self, family: Family, shares: Vector, models: list[MDP]) -> None:
+        """Without the `models`, agents that have them say their own exact values."""
+        self.family, self.shares, self.objective = family, shares, None
+        settings, shared = family.settings, family.terms.shared_dynamics
+        if family.on_model and models:
+            self.objective = Objective(models, shares, settings.gamma, settings.entropy, shared)
+        self.key, self.plural = ("value", "values") if family.on_model else ("eval_return", "returns")
+        self.reports = frozenset({"gap"} if self.objective and shared else ())
+        if not family.on_model:
+            self.reports = frozenset({"eval_return", "success_rate"})
+
+    def request(self, parameters: Vector, evaluation: Evaluation, final: bool) -> ScoreRequest:
+        """The final episodes had no part in a decision to stop."""
+        if final:
+            return ScoreRequest(parameters, evaluation.episodes, evaluation.reported_episodes)
+        return ScoreRequest(parameters, 0, evaluation.episodes)
 
     def table(
         self,
@@ -33,12 +44,9 @@ class Judge:
         table = np.full((len(self.shares), 2), np.nan)
         if self.objective:
             table[asked, 0] = self.objective.values(self.family.logits(parameters), asked)
-        else:  # the final episodes had no part in a decision to stop
-            episodes = (
-                (evaluation.episodes, evaluation.reported_episodes) if final else (0, evaluation.episodes)
-            )
-            replies = agents.ask(ScoreRequest(parameters, *episodes), asked)
-            table[replies.agents] = replies.vectors
+        else:
+            replies = agents.ask(self.request(parameters, evaluation, final), asked)
+            table[replies.agents] = replies.vectors.reshape(-1, 2)
         return table[asked]
 
     def mean(self, scores: Vector) -> float:
@@ -50,4 +58,4 @@ class Judge:
         score, success = self.mean(table[:, 0]), self.mean(table[:, 1])
         if self.objective:
             return self.objective.summary(score) if final else self.objective.scores(score)
-        return {"eval_return": score} | ({} if np.isnan(success) else {"success_rate": success})
+        return {self.key: score} | ({} if np.isnan(success) else {"success_rate": success})

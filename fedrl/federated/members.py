@@ -6,52 +6,81 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from numpy.typing import NDArray
 
 from fedrl.environments import agent_env, finite_model, optional_model, takes_argument
 from fedrl.episodes import discrete_actions
 from fedrl.errors import InputError
 from fedrl.job.schema import Agent, Job
+from fedrl.layout import Layout
 from fedrl_envs.mdp import MDP
 
 
 @dataclass(frozen=True)
 class Member:
     name: str
-    share: float
-    """Its normalised weight."""
     entry: Agent
     observation_space: gym.Space[Any]
     action_space: gym.Space[Any]
     model: MDP | None
 
 
-def agent_entries(job: Job) -> list[Agent]:
-    """The job's agents, each with a name, and with a count written out."""
-    if isinstance(job.agents, int):
-        tasks = takes_argument(job, "task") and "task" not in job.env.args
-        entries = [Agent(args={"task": task} if tasks else {}) for task in range(job.agents)]
-    else:
-        entries = job.agents or []
+@dataclass(frozen=True, eq=False)
+class Terms:
+    """What all agents have in common, and all that a server needs to know of their envs."""
+
+    layout: Layout
+    first_action: int
+    actions: int
+    mask: NDArray[np.bool_] | None
+    """(states, actions), if every agent has a finite model."""
+    shared_dynamics: bool
+
+
+def named_entries(job: Job) -> list[Agent]:
+    entries = [Agent()] * job.agents if isinstance(job.agents, int) else job.agents or []
     return [entry.model_copy(update={"name": entry.name or f"agent-{i}"}) for i, entry in enumerate(entries)]
 
 
-def gather(job: Job) -> list[Member]:
-    """Make each agent's env, and refuse an agent whose states or actions differ from the first one's."""
-    members: list[Member] = []
-    entries = agent_entries(job)
+def agent_entries(job: Job) -> list[Agent]:
+    """The job's agents, each with a name, and with the tasks of a count written out."""
+    entries = named_entries(job)
+    if isinstance(job.agents, int) and takes_argument(job, "task") and "task" not in job.env.args:
+        return [entry.model_copy(update={"args": {"task": task}}) for task, entry in enumerate(entries)]
+    return entries
+
+
+def shares_of(entries: Sequence[Agent]) -> NDArray[np.float64]:
     weights = np.array([entry.weight for entry in entries])
     weights /= weights.max()  # so that their sum cannot overflow
-    model_of = optional_model if getattr(job.algorithm, "asks_for_network", False) else finite_model
-    for entry, share in zip(entries, (weights / weights.sum()).tolist(), strict=True):
-        try:
-            with agent_env(job, entry) as env:
-                spaces = env.observation_space, discrete_actions(env)
-                member = Member(str(entry.name), share, entry, *spaces, model_of(env))
-        except InputError as error:
-            raise InputError(f"{entry.name}: {error}") from error
-        members.append(member)
-        _check_alike(members[0], member)
+    return np.asarray(weights / weights.sum())
+
+
+def member_of(job: Job, entry: Agent, network: bool) -> Member:
+    """A `network` can do without a model that is too large, and a table cannot."""
+    try:
+        with agent_env(job, entry) as env:
+            spaces = env.observation_space, discrete_actions(env)
+            return Member(str(entry.name), entry, *spaces, (optional_model if network else finite_model)(env))
+    except InputError as error:
+        raise InputError(f"{entry.name}: {error}") from error
+
+
+def gather(job: Job, entries: Sequence[Agent]) -> list[Member]:
+    """Make each agent's env, and refuse an agent whose states or actions differ from the first one's."""
+    members: list[Member] = []
+    for entry in entries:
+        members.append(member_of(job, entry, getattr(job.algorithm, "asks_for_network", False)))
+        _check_alike(members[0], members[-1])
     return members
+
+
+def terms_of(members: Sequence[Member]) -> Terms:
+    models = [member.model for member in members if member.model is not None]
+    mask = models[0].mask if len(models) == len(members) else None
+    shared = mask is not None and all(models[0].same_dynamics(model) for model in models[1:])
+    actions: Any = members[0].action_space
+    return Terms(Layout.of(members[0].observation_space), int(actions.start), int(actions.n), mask, shared)
 
 
 def _check_alike(first: Member, other: Member) -> None:

@@ -20,10 +20,7 @@ class Objective:
     """The normalised weights."""
     gamma: float
     entropy: float
-
-    @cached_property
-    def shared_dynamics(self) -> bool:
-        return all(self.models[0].same_dynamics(model) for model in self.models[1:])
+    shared_dynamics: bool = True
 
     def values(self, parameters: Vector, agents: Sequence[int] | None = None) -> Vector:
         """Each agent's value of one table of logits."""

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from fedrl.environments import checksum
-from fedrl.errors import InputError, RunError
-from fedrl.federated.agent import Agent
-from fedrl.federated.families import family_for
+from fedrl.errors import RunError
+from fedrl.federated.families import Family, family_for
 from fedrl.federated.judge import Judge
-from fedrl.federated.members import gather
-from fedrl.federated.placement import Placement, place
+from fedrl.federated.members import shares_of
+from fedrl.federated.placement import Placement
+from fedrl.federated.roster import OwnAgents, Roster
 from fedrl.federated.rules import Vector
 from fedrl.federated.server import Server, ServerState
 from fedrl.job.schema import Job
@@ -27,7 +27,26 @@ _ABSENCES = {"dropped": "gave no finite reply", "absent": "did not reply in time
 
 
 def build(job: Job) -> Trainer:
-    return LocalTrainer(job) if job.algorithm.name == "local-pg" else FederatedTrainer(job)
+    return (LocalTrainer if job.algorithm.name == "local-pg" else FederatedTrainer)(job, OwnAgents(job))
+
+
+def server_for(family: Family, names: list[str], weights: Vector) -> Server:
+    settings = family.settings
+    assert settings.local_steps and settings.server_lr and settings.server_optimizer
+    return Server(
+        names=names,
+        weights=weights,
+        corrected=settings.name != "fedavg-pg",
+        local_steps=settings.local_steps,
+        lr=settings.lr,
+        server_lr=settings.server_lr,
+        optimizer=settings.server_optimizer,
+        momentum=settings.server_momentum,
+        fraction=settings.fraction,
+        seed=family.job.seed,
+        reach=family.reach,
+        lr_limit=family.lr_limit,
+    )
 
 
 class _Federation(Trainer):
@@ -36,50 +55,24 @@ class _Federation(Trainer):
     unit = "round"
     _placement: Placement
 
-    def __init__(self, job: Job) -> None:
-        self.members = gather(job)
-        self.family = family = family_for(job, self.members)
+    def __init__(self, job: Job, roster: Roster) -> None:
+        self._roster, shares = roster, shares_of(roster.entries)
+        self.family = family = family_for(job, roster.terms, len(roster.entries))
         self.job, self.settings = family.job, family.settings
-        self.judge = Judge(family)
+        self.judge = Judge(family, shares, roster.models)
         self.reports = self.judge.reports
-        settings = self.settings
-        if settings.timeout and job.resources.actors == 0:
-            raise InputError(
-                "algorithm.timeout needs actors: nothing can cut short an agent in this process."
-            )
-        assert settings.local_steps and settings.server_lr and settings.server_optimizer
-        self.server = Server(
-            names=[member.name for member in self.members],
-            weights=self.judge.shares,
-            corrected=settings.name != "fedavg-pg",
-            local_steps=settings.local_steps,
-            lr=settings.lr,
-            server_lr=settings.server_lr,
-            optimizer=settings.server_optimizer,
-            momentum=settings.server_momentum,
-            fraction=settings.fraction,
-            seed=job.seed,
-            reach=family.reach,
-            lr_limit=family.lr_limit,
-        )
-        self._start = self.server.start(family.start())
+        self.server = server_for(family, [str(entry.name) for entry in roster.entries], shares)
+        self._start = self.server.start(family.start)
         self._own: list[ServerState] = []
         """Each agent's own state, where agents have policies of their own."""
 
     @contextmanager
     def running(self, address: str | None) -> Iterator[None]:
-        agents = []
-        for member, estimate in zip(self.members, self.family.estimators(), strict=True):
-            steps = member.entry.local_steps or self.server.local_steps
-            score = getattr(estimate, "score", None)
-            agents.append(Agent(estimate, steps, self.server.local_steps / steps, score, member.name))
-        if self.family.objective:
-            agents[0].estimate(self._start.parameters, 0, 0)  # compiles once, here, and not in every actor
-        with place(self.server, agents, self.job, address) as self._placement:
+        with self._roster.placed(self.server, self.family, address) as self._placement:
             yield
 
     def fingerprint(self) -> int:
-        return checksum(self.family.objective.models if self.family.objective else [])
+        return checksum(self._roster.models)
 
     def agent_policies(self) -> dict[str, Policy]:
         named = zip(self.server.names, self._own, strict=False)
@@ -105,8 +98,8 @@ class _Federation(Trainer):
 class FederatedTrainer(_Federation):
     """`fast-fedpg` and `fedavg-pg`: one policy for all."""
 
-    def __init__(self, job: Job) -> None:
-        super().__init__(job)
+    def __init__(self, job: Job, roster: Roster) -> None:
+        super().__init__(job, roster)
         self.state = self._start
         self._missed = {kind: Counter[str]() for kind in _ABSENCES}
 
@@ -138,7 +131,7 @@ class FederatedTrainer(_Federation):
         """Personalisation starts from the shared policy each time, and so is no part of the state."""
         if rounds := self.settings.personalize:
             start = self.server.start(self.state.parameters)
-            self._own = self._placement.play_alone([start] * len(self.members), rounds)
+            self._own = self._placement.play_alone([start] * len(self.server.names), rounds)
             if failed := self._behind(rounds):
                 log.warning("Personalisation was not finite for %s. The shared policy stands in.", failed)
 
@@ -175,9 +168,9 @@ class FederatedTrainer(_Federation):
 class LocalTrainer(_Federation):
     """`local-pg`: a policy for each agent. Its score is the mean over those policies of their mean score."""
 
-    def __init__(self, job: Job) -> None:
-        super().__init__(job)
-        self._own = [self._start] * len(self.members)
+    def __init__(self, job: Job, roster: Roster) -> None:
+        super().__init__(job, roster)
+        self._own = [self._start] * len(self.server.names)
 
     @property
     def position(self) -> int:

@@ -20,13 +20,16 @@ from fedrl.job.search import dotted_keys
 JobSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Job | None
 
 
-def load_job(source: JobSource = None, overrides: Sequence[str] = ()) -> Job:
+def load_job(
+    source: JobSource = None, overrides: Sequence[str] = (), defaults: Mapping[str, Any] | None = None
+) -> Job:
     """Read and validate a job, or raise InputError.
 
-    A string is a file if there is one of that name, and else a preset. None is the demo.
+    A string is a file if there is one of that name, and else a preset. None is the demo. `defaults` stand in
+    for whole sections that the job lacks.
     """
     data, home = _read(source)
-    data = _extended(data)
+    data = plain(defaults or {}) | _extended(data)
     _flatten_search(data)
     anchor_paths(data, home)
     for key, value in parse_overrides(overrides).items():

@@ -11,7 +11,7 @@ import numpy as np
 from fedrl.environments import Env, agent_env
 from fedrl.episodes import ENDLESS_EPISODE, Stepper, seed_of
 from fedrl.errors import InputError
-from fedrl.federated.members import agent_entries
+from fedrl.federated.members import agent_entries, shares_of
 from fedrl.job.load import load_job
 from fedrl.job.overrides import parse_overrides
 from fedrl.job.schema import Agent, Job
@@ -77,14 +77,13 @@ def evaluate(
             play = _player(env, policy, (seed, index), epsilon)
             played.append([play(episode, None) for episode in range(episodes)])
 
-    weights = np.array([entry.weight for entry in entries]) / max(entry.weight for entry in entries)
     result = {
         "algorithm": job.algorithm.name,
         "env": job.env.id,
         "episodes": episodes * len(entries),
         "epsilon": epsilon,
     }
-    result |= _scores(played, (weights / weights.sum()).tolist())
+    result |= _scores(played, shares_of(entries).tolist())
     if job.agents:
         result["agents"] = [
             {"name": entry.name, **_scores([own], [1.0])} for entry, own in zip(entries, played, strict=True)

@@ -9,6 +9,7 @@ from pyarrow import fs
 from fedrl.dqn.agent import Agent
 from fedrl.errors import InputError
 from fedrl.runs import archive
+from fedrl.runs.s3 import Prefix
 
 _FILE, _KIND = "agent.safetensors", "DQN agent"
 _STRUCTURE = {"hidden", "activation", "module", "dueling", "buffer_size", "prioritized", "her"}
@@ -18,6 +19,9 @@ def located(path: str | Path, filesystem: Any) -> tuple[Any, str]:
     """The file system of a path or a URI, and the path within it."""
     if filesystem is not None:
         return filesystem, str(path)
+    if str(path).startswith("s3://"):  # pyarrow's own reading would ask Amazon for the bucket's region
+        prefix = Prefix(str(path))
+        return prefix.filesystem, prefix.path
     if "://" in str(path):
         return fs.FileSystem.from_uri(str(path))  # type: ignore[no-any-return]
     return fs.LocalFileSystem(), str(Path(path).expanduser().absolute())

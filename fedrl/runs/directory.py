@@ -3,6 +3,8 @@
 import json
 import logging
 import os
+import secrets
+import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
@@ -21,7 +23,13 @@ from fedrl.runs.trainer import Metrics, State
 log = logging.getLogger("fedrl")
 
 FORMAT = 1
+SITES_FILE = "sites.binpb"
+"""Marks a run of `fedrl serve` or `fedrl join`. The server's holds the spaces that its sites agreed on."""
 _LOCK = ".lock"
+
+
+def default_path(job: Job) -> Path:
+    return Path("runs", f"{job.algorithm.name}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}")
 
 
 class Result(dict[str, Any]):

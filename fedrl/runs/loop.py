@@ -3,6 +3,7 @@
 import logging
 import pkgutil
 import sys
+from collections.abc import Callable
 from time import monotonic
 from typing import NamedTuple
 
@@ -25,9 +26,10 @@ class Outline(NamedTuple):
 
 
 class Loop:
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, build: Callable[[Job], Trainer] | None = None) -> None:
+        """`build` makes the trainer, in place of the one that the algorithm names."""
         import_user_modules(job)
-        self.trainer: Trainer = pkgutil.resolve_name(job.algorithm.trainer)(job)
+        self.trainer: Trainer = (build or pkgutil.resolve_name(job.algorithm.trainer))(job)
         job = self.trainer.job
         self.budget = job.algorithm.budget
         if job.evaluation.every is None:

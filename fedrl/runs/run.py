@@ -1,7 +1,7 @@
 """One run: a loop, and the run directory that it keeps up to date."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from typing import Self
 
@@ -15,7 +15,7 @@ from fedrl.runs.events import Events
 from fedrl.runs.loop import Loop
 from fedrl.runs.policy import save_policies
 from fedrl.runs.reporting import leave_report
-from fedrl.runs.trainer import Metrics
+from fedrl.runs.trainer import Metrics, Trainer
 
 log = logging.getLogger("fedrl")
 
@@ -39,13 +39,19 @@ class Run:
 
     @classmethod
     @contextmanager
-    def opened(cls, job: Job, directory: RunDirectory, address: str | None = None) -> Iterator[Self]:
+    def opened(
+        cls,
+        job: Job,
+        directory: RunDirectory,
+        address: str | None = None,
+        build: Callable[[Job], Trainer] | None = None,
+    ) -> Iterator[Self]:
         """Begin the job in the directory, or go on with it if it has begun there."""
         resuming = directory.job_file.exists()
         checkpoint = directory.load_checkpoint() if resuming else None
         if checkpoint:
             check_same_training(checkpoint["settings"], job)
-        with closing(Loop(job)) as loop:
+        with closing(Loop(job, build)) as loop:
             run, metrics_bytes = cls(loop, directory), 0
             if checkpoint:
                 loop.set_state(checkpoint)

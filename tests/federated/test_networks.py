@@ -1,5 +1,7 @@
 """Federations of neural policies."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -7,8 +9,8 @@ from support.jobs import federation, metrics, policy_bytes, rewarded
 
 import fedrl
 from fedrl.environments import agent_env
-from fedrl.federated.families import NetworkOnEnvs, family_for
-from fedrl.federated.members import gather
+from fedrl.federated.families import family_for
+from fedrl.federated.members import agent_entries, gather, terms_of
 from fedrl.job.load import load_job
 from fedrl.networks.torch_modules import mlp_module
 from fedrl_envs.build import from_arrays
@@ -25,9 +27,11 @@ def small_mdp(tmp_path):
     return from_arrays(**arrays), {"path": str(tmp_path / "m.npz")}
 
 
-def family(args, **settings):
+def estimator(args, through_env=False, **settings):
     job = load_job(federation("fedrl/Tabular-v0", 1, args, hidden=[4], gamma=0.5, **settings))
-    return family_for(job, gather(job))
+    members = gather(job, agent_entries(job))
+    terms = replace(terms_of(members), mask=None) if through_env else terms_of(members)
+    return family_for(job, terms, 1).estimator(members[0], 0)
 
 
 def test_the_exact_gradient_of_a_network_agrees_with_autograd(small_mdp):
@@ -39,17 +43,15 @@ def test_the_exact_gradient_of_a_network_agrees_with_autograd(small_mdp):
     torch.linalg.solve(chain, (policy * torch.tensor(mdp.rewards)).sum(dim=1)).mean().backward()
 
     parameters = torch.nn.utils.parameters_to_vector(module.parameters()).detach().numpy()
-    gradient, _ = family(args, gradient="exact").estimators()[0](parameters, 0, 0)
+    gradient, _ = estimator(args, gradient="exact")(parameters, 0, 0)
     assert gradient == pytest.approx(np.concatenate([p.grad.ravel() for p in module.parameters()]), abs=1e-6)
 
 
 def test_rollouts_through_the_env_have_the_exact_mean_and_the_baseline_cuts_their_variance(small_mdp):
-    exact = family(small_mdp[1], gradient="exact", entropy=0.5)
-    parameters = np.random.default_rng(1).normal(size=len(exact.start())).astype(np.float32)
-    expected, variances = exact.estimators()[0](parameters, 0, 0)[0], []
+    parameters = np.random.default_rng(1).normal(size=31).astype(np.float32)
+    expected, variances = estimator(small_mdp[1], gradient="exact", entropy=0.5)(parameters, 0, 0)[0], []
     for baseline in (True, False):
-        on_model = family(small_mdp[1], horizon=10, batch_size=4, baseline=baseline, entropy=0.5)
-        [estimate] = NetworkOnEnvs(on_model.job, on_model.settings, on_model.members).estimators()
+        estimate = estimator(small_mdp[1], True, horizon=10, batch_size=4, baseline=baseline, entropy=0.5)
         draws = np.array([estimate(parameters, *divmod(call, 3))[0] for call in range(1500)])
         errors = (draws.mean(axis=0) - expected) / (draws.std(axis=0) / np.sqrt(len(draws)) + 1e-9)
         assert np.abs(errors).max() < 4

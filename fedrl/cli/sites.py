@@ -1,0 +1,92 @@
+"""The commands of a federation across sites."""
+
+import json
+import sys
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import fedrl
+from fedrl.cli.commands import AsJson, Overrides, app, run_and_show
+from fedrl.cli.failures import exit_on_failure
+from fedrl.sites import DEFAULT_ADDRESS
+from fedrl.text import printable
+
+JobFile = Annotated[str, typer.Argument(metavar="JOB", help="A job file or a preset.")]
+Credentials = Annotated[
+    Path, typer.Option(metavar="FILE", help="This party's file from `fedrl credentials`.")
+]
+LocalOut = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="The run directory. Default: a new one in runs/.")
+]
+
+
+@app.command()
+@exit_on_failure()
+def credentials(
+    job: JobFile,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="A new directory for the files.")],
+    overrides: Overrides = None,
+    host: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="A name or address that sites dial.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Make a federation's certificate, and a token for each site."""
+    files = fedrl.make_credentials(job, out, overrides=overrides or [], hosts=host or [])
+    lines = [
+        f"Keep {files['server']} on the server.",
+        *(f"Give {file} to {name} alone." for name, file in files["sites"].items()),
+    ]
+    print(json.dumps(files, indent=2) if as_json else "\n".join(map(printable, lines)))
+
+
+@app.command()
+@exit_on_failure()
+def serve(
+    job: JobFile,
+    credentials: Credentials,
+    overrides: Overrides = None,
+    listen: Annotated[str, typer.Option(metavar="HOST:PORT", help="Where sites dial in.")] = DEFAULT_ADDRESS,
+    out: LocalOut = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run a federation's server for sites. Run it again with the same --out to go on."""
+
+    def announce(port: int) -> None:
+        print(f"Listening on {listen.rpartition(':')[0]}:{port}, with TLS.", file=sys.stderr, flush=True)
+
+    options: dict[str, Any] = {
+        "credentials": credentials,
+        "listen": listen,
+        "overrides": overrides or [],
+        "listening": announce,
+    }
+    run_and_show(partial(fedrl.serve, job, out, **options), as_json)
+
+
+@app.command()
+@exit_on_failure()
+def join(
+    job: JobFile,
+    credentials: Credentials,
+    overrides: Overrides = None,
+    server: Annotated[
+        str, typer.Option(metavar="HOST:PORT", help="The federation's server.")
+    ] = DEFAULT_ADDRESS,
+    out: LocalOut = None,
+    patience: Annotated[
+        float, typer.Option(metavar="SECONDS", help="How long to wait for the server.")
+    ] = 3600,
+    as_json: AsJson = False,
+) -> None:
+    """Take part in a federation as one site, and keep its policy."""
+    options: dict[str, Any] = {
+        "credentials": credentials,
+        "server": server,
+        "overrides": overrides or [],
+        "patience": patience,
+    }
+    run_and_show(partial(fedrl.join, job, out, **options), as_json)

@@ -1,0 +1,76 @@
+"""The gRPC endpoint in front of the switchboard: TLS, tokens, and refusals as status codes."""
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any
+
+import grpc
+from google.protobuf.message import DecodeError
+
+from fedrl.errors import InputError
+from fedrl.sites.codec import LIMITS, PROTOCOL, SERVICE
+from fedrl.sites.credentials import digest
+from fedrl.sites.switchboard import SessionError, Switchboard
+from fedrl.sites.wire_pb2 import Answer, Hello, Seat, Session, Spaces
+
+log = logging.getLogger("fedrl")
+
+
+@contextmanager
+def gateway(
+    board: Switchboard, seats: Sequence[Seat], credentials: dict[str, Any], listen: str
+) -> Iterator[int]:
+    """Serve until the block ends. Yields the port."""
+    if missing := [seat.name for seat in seats if seat.name not in credentials["sites"]]:
+        raise InputError(f"The credentials have no token for {missing[0]}. Make them from this job.")
+    by_token = {credentials["sites"][seat.name]: seat for seat in seats}
+
+    def greet(seat: Seat, hello: Hello) -> Seat:
+        if hello.protocol != PROTOCOL:
+            raise InputError(f"{seat.name} speaks protocol {hello.protocol}, and the server {PROTOCOL}.")
+        return seat
+
+    def handler(method: Callable[[Seat, Any], Any], request_type: Any) -> Any:
+        def handle(data: bytes, context: Any) -> Any:
+            token = str(dict(context.invocation_metadata()).get("authorization", "")).removeprefix("Bearer ")
+            if digest(token) not in by_token:
+                context.abort(grpc.StatusCode.UNAUTHENTICATED, "The token is not one of this federation's.")
+            seat = by_token[digest(token)]
+            try:
+                return method(seat, request_type.FromString(data)).SerializeToString()
+            except (InputError, DecodeError) as error:
+                log.warning("Refused %s: %s", seat.name, error)
+                context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error))
+            except SessionError as error:
+                if error.superseded:
+                    context.abort(
+                        grpc.StatusCode.ALREADY_EXISTS, f"Another process has joined as {seat.name}."
+                    )
+                context.abort(grpc.StatusCode.FAILED_PRECONDITION, "Join first.")
+
+        return grpc.unary_unary_rpc_method_handler(handle)
+
+    methods = {
+        "Greet": handler(greet, Hello),
+        "Join": handler(lambda seat, spaces: Session(id=board.join(seat.number, spaces)), Spaces),
+        "Poll": handler(lambda seat, answer: board.poll(seat.number, answer), Answer),
+    }
+    # Without so_reuseport=0, a second server on the same port would silently take half of the calls.
+    server = grpc.server(ThreadPoolExecutor(2 * len(seats) + 4), options=[*LIMITS, ("grpc.so_reuseport", 0)])
+    server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(SERVICE, methods)])
+    tls = grpc.ssl_server_credentials([(credentials["key"].encode(), credentials["certificate"].encode())])
+    try:
+        port = server.add_secure_port(listen, tls)
+    except RuntimeError:
+        raise InputError(
+            f"Cannot listen on {listen}. Is it an address of this machine, and is the port free?"
+        ) from None
+    server.start()
+    try:
+        yield port
+    finally:
+        stopped = server.stop(grace=1.0)
+        board.close()
+        stopped.wait()

@@ -1,0 +1,292 @@
+"""Federations over gRPC and TLS, on loopback."""
+
+import json
+import socket
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from queue import Queue
+
+import numpy as np
+import pytest
+from grpc_tools import protoc
+from support.jobs import FEDRL, command, federation, metrics, policy_bytes, random_job, rewarded, write_job
+
+import fedrl
+from fedrl.environments import make_env
+from fedrl.federated.members import member_of
+from fedrl.job.load import load_job
+from fedrl.job.schema import Agent
+from fedrl.sites import codec, wire_pb2
+from fedrl.sites.credentials import read_credentials
+from fedrl.sites.link import Link
+from fedrl.sites.wire_pb2 import Answer, Hello, Spaces, Task
+
+
+class Federation:
+    def __init__(self, job, folder, threads):
+        self.job, self.folder, self.threads = job, folder, threads
+        self.files = fedrl.make_credentials(job, folder / "keys")
+        ports = Queue()
+        options = {"credentials": self.files["server"], "listen": "127.0.0.1:0", "listening": ports.put}
+        self.server = threads.submit(fedrl.serve, job, folder / "server", **options)
+        self.address = f"127.0.0.1:{ports.get(timeout=60)}"
+
+    def join(self, number, job=None, credentials=None):
+        options = {
+            "credentials": credentials or self.files["sites"][f"agent-{number}"],
+            "server": self.address,
+        }
+        return self.threads.submit(
+            fedrl.join, job or self.job, self.folder / f"site-{number}", patience=5, **options
+        )
+
+    def link(self, number):
+        return closing(
+            Link(self.address, read_credentials(self.files["sites"][f"agent-{number}"], "site"), 5)
+        )
+
+    def result(self):
+        return self.server.result(timeout=120)
+
+
+@contextmanager
+def serving(job, folder):
+    threads = ThreadPoolExecutor(10)
+    yield Federation(job, folder, threads)
+    threads.shutdown()
+
+
+def shared_scores(directory, observation):
+    return fedrl.load_policy(directory).scores(observation).tobytes()
+
+
+@pytest.mark.parametrize(
+    ("job", "observation"),
+    [
+        (random_job(2, {"dynamics_heterogeneity": 0.5}, rounds=5, name="fedavg-pg"), 0),
+        (random_job(2, rounds=5, hidden=[8], gradient="exact", lr=0.1), 0),
+        (
+            federation(
+                "CartPole-v1", [{"weight": 3}, {"local_steps": 2}], rounds=3, fraction=0.5, personalize=2
+            ),
+            np.ones(4),
+        ),
+    ],
+)
+def test_sites_end_with_the_bits_and_scores_of_one_process(tmp_path, job, observation):
+    with serving(job, tmp_path) as running:
+        sites = [running.join(number) for number in range(2)]
+        served, reference = running.result(), fedrl.train(job, tmp_path / "reference")
+    assert served.agents == [pytest.approx(row) for row in reference.agents]
+    assert served.env_steps == reference.env_steps
+    for directory in (served.directory, *(site.result().directory for site in sites)):
+        assert shared_scores(directory, observation) == shared_scores(reference.directory, observation)
+    if job["algorithm"].get("personalize"):
+        own = [
+            fedrl.load_policy(run, "agent-1").scores(observation)
+            for run in (tmp_path / "site-1", reference.directory)
+        ]
+        assert (own[0] == own[1]).all()
+
+
+def test_four_sites_match_ray_though_one_and_then_the_server_are_killed(tmp_path):
+    job = {**random_job(4, rounds=250), "resources": {}, "checkpoint": {"every": 50}}
+    file, out = write_job(tmp_path, job), tmp_path / "server"
+    files = json.loads(command("credentials", file, "--out", tmp_path / "keys", "--json").stdout)
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address = f"127.0.0.1:{free.getsockname()[1]}"
+
+    with ExitStack() as stack:
+
+        def start(*arguments):
+            process = stack.enter_context(
+                subprocess.Popen([*FEDRL, *arguments], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+            )
+            stack.callback(process.kill)
+            return process
+
+        def start_server():
+            return start("serve", file, "--credentials", files["server"], "--listen", address, "--out", out)
+
+        def start_site(number):
+            token = files["sites"][f"agent-{number}"]
+            return start(
+                "join", file, "--credentials", token, "--server", address, "--out", tmp_path / str(number)
+            )
+
+        def kill_after(process, rounds):
+            while (
+                not (out / "metrics.jsonl").exists()
+                or (out / "metrics.jsonl").read_text().count("\n") < rounds
+            ):
+                assert server.poll() is None
+                time.sleep(0.01)
+            process.kill()
+            assert process.wait() == -9
+
+        server, sites = start_server(), [start_site(number) for number in range(4)]
+        kill_after(sites[2], 30)
+        sites[2] = start_site(2)
+        kill_after(server, 130)
+        server = start_server()
+        for process in (server, *sites):
+            assert process.wait(300) == 0
+
+    on_ray = fedrl.train(job, tmp_path / "ray").directory
+    assert {policy_bytes(run) for run in (out, *(tmp_path / str(n) for n in range(4)))} == {
+        policy_bytes(on_ray)
+    }
+    assert [row["update_norm"] for row in metrics(out)] == [row["update_norm"] for row in metrics(on_ray)]
+    assert json.loads((out / "result.json").read_text())["resumed_from"] >= 100
+    assert "fedrl serve" in command("resume", out).stderr
+
+
+def test_each_kind_of_refusal_is_clear_and_the_federation_goes_on(tmp_path, monkeypatch):
+    job = random_job(2, rounds=3)
+    strangers = fedrl.make_credentials(job, tmp_path / "other")["sites"]["agent-1"]
+    monkeypatch.setattr("fedrl.sites.gateway.LIMITS", [("grpc.max_receive_message_length", 10_000)])
+    with serving(job, tmp_path) as running:
+        own = read_credentials(running.files["sites"]["agent-1"], "site")
+        (tmp_path / "guess.json").write_text(json.dumps({**own, "token": "guess"}))
+        with pytest.raises(fedrl.InputError, match="token is not one"):
+            running.join(1, credentials=tmp_path / "guess.json").result()
+        with pytest.raises(fedrl.InputError, match="certificate"):
+            running.join(1, credentials=strangers).result()
+
+        member = member_of(load_job(job), Agent(), network=False)
+        spaces = codec.spaces_of(member, with_dynamics=True)
+        with running.link(0) as first, running.link(1) as link:
+            with pytest.raises(fedrl.InputError, match="protocol 2, and the server 1"):
+                link.call("Greet", Hello(protocol=2))
+            with pytest.raises(fedrl.InputError, match="malformed"):
+                link.call("Join", Spaces(actions=4))
+            first.call("Join", spaces)
+            for args, message in (({"states": 11}, "0 to 10"), ({"actions": 5}, "5 actions")):
+                with pytest.raises(fedrl.InputError, match=f"agent-1 cannot share.*{message}"):
+                    running.join(1, random_job(2, args)).result()
+
+            session = link.call("Join", spaces).id
+            while (task := link.call("Poll", Answer(session=session))).kind == Task.WAIT:
+                pass
+            right = {"session": session, "task": task.id, "round": task.round, "vector": task.parameters}
+            for wrong, message in (
+                ({"vector": bytes(8)}, "8 bytes, where 40 float64"),
+                ({"round": 7}, "round 7, and it is round 0"),
+                ({"task": 99}, "never set"),
+                ({"vector": bytes(20_000)}, "larger than max"),
+            ):
+                with pytest.raises(fedrl.InputError, match=message):
+                    link.call("Poll", Answer(**right | wrong))
+            link.call("Join", spaces)
+            with pytest.raises(fedrl.InputError, match="Another process has joined"):
+                link.call("Poll", Answer(**right))
+
+        running.join(0), running.join(1)
+        assert policy_bytes(running.result().directory) == policy_bytes(
+            fedrl.train(job, tmp_path / "alone").directory
+        )
+
+
+def test_a_quorum_begins_without_a_site_and_goes_on_past_a_slow_one(tmp_path):
+    flag = tmp_path / "flag"
+    flag.touch()
+    agents = [{}, {}, rewarded("troubled", flag=str(flag), trouble="hang"), {}]
+    job = federation("support.probes:Echo-v0", agents, gamma=0.5, rounds=300, timeout=1)
+    with serving(job, tmp_path) as running:
+        sites = [running.join(number) for number in range(3)]
+        while not (tmp_path / "server/result.json").exists() or len(rows := running_rows(tmp_path)) < 3:
+            time.sleep(0.01)
+        flag.unlink()
+        absences = [agent["absent_rounds"] for agent in running.result().agents]
+    assert {"agent-2", "agent-3"} <= set(rows[2]["absent"])
+    assert 3 <= absences[2] < absences[3] == 300
+    assert sites[0].result().eval_return == 10
+
+
+def running_rows(folder):
+    return [json.loads(line) for line in (folder / "server/metrics.jsonl").read_text().split("\n")[:-1]]
+
+
+def test_no_reward_trajectory_or_name_of_code_crosses_the_wire(tmp_path, monkeypatch):
+    sent, received, call = [], [], Link.call
+
+    def tapped(self, name, message):
+        sent.append(message)
+        received.append(call(self, name, message))
+        return received[-1]
+
+    monkeypatch.setattr(Link, "call", tapped)
+    site_job = {"env": {"id": "fedrl/RandomMDP-v0", "args": {"task": 5}}}
+    server_job = {"agents": 1, "algorithm": {"name": "fast-fedpg", "rounds": 4}, "evaluation": {"every": 0}}
+    with serving(server_job, tmp_path) as running:
+        running.join(0, site_job).result()
+    model = make_env(load_job({**random_job(), **site_job})).unwrapped.model
+    wire = b"".join(message.SerializeToString() for message in sent)
+    for secret in (*model.rewards.ravel(), *model.rows.data):
+        assert secret.tobytes() not in wire
+    assert b"Random" not in wire
+
+    # 14,688 steps go into each gradient, and all that leaves is one vector of 40 numbers, or two scores.
+    answers = [message for message in sent if isinstance(message, Answer) and message.task]
+    assert [len(answer.vector) // 8 for answer in answers] == [40] * 8 + [2] * 3
+    assert [field.name for field in Answer.DESCRIPTOR.fields] == [
+        "session",
+        "task",
+        "round",
+        "vector",
+        "env_steps",
+    ]
+    assert "Random" not in (tmp_path / "server/job.yaml").read_text()
+    for descriptor in (Task.DESCRIPTOR, wire_pb2.Settings.DESCRIPTOR):
+        assert all(field.type != field.TYPE_STRING for field in descriptor.fields)
+
+
+def test_a_site_validates_the_servers_settings(tmp_path, monkeypatch):
+    honest = codec.settings_of
+
+    def reckless(*arguments):
+        settings = honest(*arguments)
+        settings.gamma = 7
+        return settings
+
+    monkeypatch.setattr(codec, "settings_of", reckless)
+    with serving(random_job(1, rounds=1), tmp_path) as running:
+        with pytest.raises(fedrl.InputError, match="gamma should be less than 1"):
+            running.join(0).result()
+        monkeypatch.setattr(
+            codec, "algorithm_in", lambda s, read=codec.algorithm_in: read(s) | {"gamma": 0.9}
+        )
+        running.join(0)
+        assert running.result().rounds == 1
+
+
+def test_credentials_are_private_and_the_server_holds_no_token(tmp_path):
+    files = fedrl.make_credentials(random_job(2), tmp_path / "keys", hosts=["fed.example"])
+    assert {file.stat().st_mode & 0o777 for file in (tmp_path / "keys").iterdir()} == {0o600}
+    tokens = {read_credentials(file, "site")["token"] for file in files["sites"].values()}
+    assert len(tokens) == 2
+    assert not any(token in Path(files["server"]).read_text() for token in tokens)
+    with pytest.raises(fedrl.InputError, match="occupied"):
+        fedrl.make_credentials(random_job(2), tmp_path / "keys")
+    with pytest.raises(fedrl.InputError, match="not a server's file"):
+        fedrl.serve(random_job(2), tmp_path / "run", credentials=files["sites"]["agent-0"])
+
+
+def test_the_generated_code_is_that_of_the_proto_file(tmp_path):
+    root = Path(fedrl.__file__).parents[1]
+    assert (
+        protoc.main(
+            [
+                "protoc",
+                f"-I{root}",
+                f"--pyi_out={tmp_path}",
+                f"--python_out={tmp_path}",
+                "fedrl/sites/wire.proto",
+            ]
+        )
+        == 0
+    )
+    assert (tmp_path / "fedrl/sites/wire_pb2.py").read_text() == Path(wire_pb2.__file__).read_text()
