@@ -56,7 +56,6 @@ def recovery(seed: int) -> None:
 
 
 def checkpoint_cost(job: Any, overrides: list[str]) -> list[object]:
-    """Every checkpoint counts, the last one too."""
     save, seconds = Run.save, []
 
     def timed(run: Run, concluding: bool = False) -> None:
@@ -67,8 +66,8 @@ def checkpoint_cost(job: Any, overrides: list[str]) -> list[object]:
     with tempfile.TemporaryDirectory() as folder, patch.object(Run, "save", timed):
         trained = fedrl.train(job, folder, overrides=overrides).train_seconds
         size = max(file.stat().st_size for file in Path(folder, "checkpoints").iterdir())
-    share = f"{sum(seconds) / trained:.2%}"
-    return [f"{trained:.0f}", len(seconds), f"{size / 1e6:.2f}", f"{max(seconds):.3f}", share]
+    shares = f"{sum(seconds[:-1]) / trained:.2%}", f"{sum(seconds) / trained:.2%}"
+    return [f"{trained:.0f}", len(seconds), f"{size / 1e6:.2f}", f"{max(seconds):.3f}", *shares]
 
 
 def main() -> None:
@@ -79,7 +78,7 @@ def main() -> None:
     if "recovery" in options.parts:
         recovery(options.seed)
     if "checkpoints" in options.parts:
-        header = ["Job", "Training s", "Checkpoints", "Largest MB", "Slowest s", "Share of training time"]
+        header = ["Job", "Training s", "Checkpoints", "Largest MB", "Slowest s", "Share", "With the last"]
         print_table(header, [[name, *checkpoint_cost(*job)] for name, job in CHECKPOINTED.items()])
     print(f"{os.cpu_count()} cores, load average {os.getloadavg()[1]:.1f} over five minutes.")
 

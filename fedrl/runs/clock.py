@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from time import monotonic
 
 _SHORTEST, _LONGEST = 10.0, 600.0  # seconds between checkpoints, by default
-_SHARE = 0.01  # of the time, that they may take
+_SHARE = 0.005  # of the time, that they may take: low, since a filling replay makes the next one dearer
 
 
 class CheckpointClock:

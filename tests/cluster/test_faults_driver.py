@@ -87,7 +87,7 @@ def test_a_run_killed_in_its_first_checkpoint_starts_again(tmp_path, undisturbed
 
 
 @pytest.mark.parametrize(
-    ("seconds", "cost", "wait"), [(None, 0.01, 10), (None, 2, 200), (None, 60, 600), (3, 2, 3)]
+    ("seconds", "cost", "wait"), [(None, 0.01, 10), (None, 2, 400), (None, 60, 600), (3, 2, 3)]
 )
 def test_slow_checkpoints_are_spaced_out_by_default(monkeypatch, seconds, cost, wait):
     now = 0.0
