@@ -24,6 +24,10 @@ RUN useradd --create-home --uid 1000 --user-group fedrl \
 ENV HOME=/home/fedrl \
     NUMBA_CACHE_DIR=/home/fedrl/.cache/numba \
     RAY_AUTH_MODE=token \
+    RAY_health_check_initial_delay_ms=1000 \
+    RAY_health_check_period_ms=1000 \
+    RAY_health_check_timeout_ms=2000 \
+    RAY_health_check_failure_threshold=3 \
     RAY_USAGE_STATS_ENABLED=0 \
     RAY_USAGE_STATS_REPORT_URL=disabled
 

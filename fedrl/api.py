@@ -9,7 +9,7 @@ from fedrl.errors import InputError
 from fedrl.job.fixed import check_same_training, fixed_settings
 from fedrl.job.load import JobSource, load_job
 from fedrl.job.schema import Job
-from fedrl.results.stored import require_trust
+from fedrl.results.trust import require_trust
 from fedrl.runs.directory import SITES_FILE, Result, RunDirectory, default_path
 from fedrl.runs.failures import explained_failures
 from fedrl.runs.location import Location, locate

@@ -16,7 +16,7 @@ from fedrl.text import setting, short_key
 
 _COUNTS = ("rounds", "exchanges", "iterations", "env_steps")
 SUMMARISED = ("value", "gap", "gap_closed", "eval_return", "success_rate", *_COUNTS, "train_seconds")
-_WITHOUT_EFFECT = ("seed", "seeds", "resources.actors", "checkpoint.every", "checkpoint.seconds")
+_WITHOUT_EFFECT = ("seed", "seeds", "code", "resources.actors", "checkpoint.every", "checkpoint.seconds")
 _NAMING = ("env.id", "algorithm.name")
 _KEYS_IN_A_LABEL = 3
 

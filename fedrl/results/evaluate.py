@@ -17,10 +17,10 @@ from fedrl.job.overrides import parse_overrides
 from fedrl.job.schema import Agent, Job
 from fedrl.layout import Layout
 from fedrl.results.scores import LONGEST_LOOP, STUCK_STEPS, is_stuck, mean_interval, rate_interval
-from fedrl.results.stored import require_trust, with_policy
+from fedrl.results.trust import require_trust
 from fedrl.runs.atomic import replacing
 from fedrl.runs.location import readable
-from fedrl.runs.policy import Policy, load_policy
+from fedrl.runs.policy import Policy, load_policy, with_policy
 from fedrl.runs.trainer import Metrics
 
 _MOST_FRAMES = 500
@@ -31,6 +31,8 @@ class _Episode(NamedTuple):
     length: int
     success: bool | None
     stuck: bool
+    gained: bool
+    """It terminated, or had a positive reward."""
 
 
 def evaluate(
@@ -50,7 +52,7 @@ def evaluate(
         overrides: Changes to `env` or `agents`, as `key=value` texts.
         episodes: How many, for each agent of a federation.
         epsilon: The chance of a random valid action, which frees a policy that repeats itself.
-        agent: Play this agent's own policy, in place of the shared one.
+        agent: Play this agent's own policy on its own env, in place of the shared one on all.
         video: A GIF file for the first episode.
         trust: Import the modules that the run names.
     """
@@ -69,6 +71,12 @@ def evaluate(
         policy = load_policy(run, agent, trust=trust)
 
     entries = agent_entries(job) or [Agent()]
+    _refuse_shadowed(overrides, entries)
+    if agent is not None:
+        named = [entry for entry in entries if entry.name == agent]
+        entries = (
+            named or [entry for number, entry in enumerate(entries) if str(number) == str(agent)] or entries
+        )
     if video is not None:
         _film(job, entries[0], policy, (seed, 0), epsilon, Path(video))
     played = []
@@ -91,6 +99,15 @@ def evaluate(
     return result
 
 
+def _refuse_shadowed(overrides: Sequence[str], entries: list[Agent]) -> None:
+    changed = {key.split(".")[2] for key in parse_overrides(overrides) if key.startswith("env.args.")}
+    for number, entry in enumerate(entries):
+        if shadowed := sorted(changed & entry.args.keys()):
+            raise InputError(
+                f"{entry.name} sets {shadowed[0]} itself. Change agents.{number}.args.{shadowed[0]}."
+            )
+
+
 def _scores(played: list[list[_Episode]], shares: list[float]) -> Metrics:
     def column(name: str) -> list[list[Any]]:
         return [[getattr(episode, name) or 0 for episode in own] for own in played]
@@ -99,7 +116,9 @@ def _scores(played: list[list[_Episode]], shares: list[float]) -> Metrics:
     scores["eval_return"], scores["eval_return_interval"] = mean_interval(column("total"), shares)
     if any(episode.success is not None for own in played for episode in own):
         scores["success_rate"], scores["success_rate_interval"] = rate_interval(column("success"), shares)
-    return scores | {"stuck_rate": rate_interval(column("stuck"), shares)[0]}
+    # Where nothing pays or ends, a loop may be the very aim, as it is for a regulator.
+    avoidable = any(episode.gained for own in played for episode in own)
+    return scores | {"stuck_rate": rate_interval(column("stuck"), shares)[0] if avoidable else 0.0}
 
 
 def _player(
@@ -113,7 +132,7 @@ def _player(
     def play(episode: int, watch: Callable[[], object] | None) -> _Episode:
         stepper.reset(episode)
         seen: deque[Any] = deque(maxlen=STUCK_STEPS + LONGEST_LOOP)
-        rewards, terminated, truncated = deque[float](maxlen=STUCK_STEPS), False, False
+        rewards, terminated, truncated = list[float](), False, False
         while not (terminated or truncated or len(stepper.taken) >= limit or (watch and watch())):
             scores = np.where(stepper.mask, policy.scorer(policy.layout, stepper.observation), -np.inf)
             exploring = epsilon and rng.random() < epsilon
@@ -127,6 +146,7 @@ def _player(
             len(stepper.taken),
             stepper.info.get("is_success"),
             not terminated and is_stuck(seen, rewards),
+            terminated or max(rewards, default=0) > 0,
         )
 
     return play
@@ -159,6 +179,9 @@ def _film(
 ) -> None:
     from PIL import Image
 
+    with agent_env(job, entry) as env:
+        if "rgb_array" not in env.metadata.get("render_modes", ()):
+            raise InputError(f"{job.env.id} cannot draw itself: its metadata lists no render mode rgb_array.")
     frames = []
 
     def watch() -> bool:

@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedrl.errors import InputError, RunError
-from fedrl.results.stored import with_policy
 from fedrl.runs.atomic import replacing
 from fedrl.runs.location import readable
 from fedrl.runs.policy import Policy, Table, load_policy
@@ -29,7 +28,7 @@ def export(
 ) -> Metrics:
     """Write a run's policy, with its preprocessing, to `out`, by default policy.onnx in the run directory."""
     with readable(directory) as folder:
-        policy = load_policy(with_policy(folder), agent, trust=trust)
+        policy = load_policy(folder, agent, trust=trust)
     name = "policy.onnx" if agent is None else f"policy-{quote(str(agent), safe='')}.onnx"
     if out is None and "://" in str(directory):
         raise InputError("Name the file to write with --out, since the run is not on this machine.")

@@ -14,6 +14,7 @@ def draft_of(path: Path) -> Path:
 def replacing(path: Path) -> Iterator[Path]:
     """Yields a draft's path to write to, which then takes the place of `path`."""
     draft = draft_of(path)
+    draft.unlink(missing_ok=True)  # in someone else's directory, it could be a link to a file of ours
     try:
         yield draft
         with draft.open("rb+") as written:

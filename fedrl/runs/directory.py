@@ -83,6 +83,10 @@ class RunDirectory:
         run = cls(path)
         if not (run.job_file.is_file() and run.metrics_file.is_file()):
             raise InputError(f"{path} is not a run directory: it needs a job.yaml and a metrics.jsonl.")
+        if link := next((entry for entry in run.path.rglob("*") if entry.is_symlink()), None):
+            raise InputError(
+                f"{link} is a link, and the run would write through it. Put a copy in its place."
+            )
         with run._locked():
             yield run
 

@@ -16,7 +16,7 @@ from fedrl.layout import Layout, valid_actions
 from fedrl.networks.features import Features
 from fedrl.networks.saved import Perceptron, SavedModule
 from fedrl.runs import archive
-from fedrl.runs.location import readable_file
+from fedrl.runs.location import locate, readable_file
 
 POLICY_FILE = "policy.safetensors"
 MAX_BYTES = 8 * 2**30
@@ -96,7 +96,9 @@ def load_policy(path: str | PathLike[str], agent: int | str | None = None, *, tr
 
     A policy with a torch module of the user's own has to import that module, and so needs `trust`.
     """
-    with readable_file(path, POLICY_FILE) as file:
+    place = locate(path)
+    source = with_policy(place) if isinstance(place, Path) and place.is_dir() else path
+    with readable_file(source, POLICY_FILE) as file:
         if not file.is_file():
             raise InputError(f"There is no policy at {file}.")
         if file.stat().st_size > MAX_BYTES:
@@ -118,6 +120,17 @@ def load_policy(path: str | PathLike[str], agent: int | str | None = None, *, tr
     return policy
 
 
+def with_policy(directory: Path) -> Path:
+    """The run itself, or a search's best run."""
+    if (directory / "best" / POLICY_FILE).is_file():
+        return directory / "best"
+    if (directory / POLICY_FILE).is_file():
+        return directory
+    seed = min((folder.name for folder in directory.glob("seed-*")), default=None)
+    hint = f" It holds several seeds: name one, such as its {seed}/." if seed else ""
+    raise InputError(f"There is no policy in {directory}.{hint}")
+
+
 def _rebuilt(stored: dict[str, Any], file: Path) -> Policy:
     parts = stored["scorer"]
     if "features" in parts:
@@ -135,8 +148,8 @@ def _chosen(file: Path, content: dict[str, Any], agent: int | str | None) -> Any
         stored = stored or next((entry for index, entry in enumerate(own) if agent == str(index)), None)
     if stored is None and own:
         raise InputError(
-            f"{file} holds a policy for each agent. Choose one with agent=0 to {len(own) - 1}, "
-            f"or by name, as in agent={own[0]['name']!r}."
+            f"{file} holds a policy for each agent. Choose one by its name, or its number up to "
+            f"{len(own) - 1}: --agent 0, or in Python agent=0."
         )
     if stored is None:
         raise InputError(f"{file} holds one policy for all agents. Leave `agent` out.")

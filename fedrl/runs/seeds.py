@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import fmean, median, stdev
 from typing import NamedTuple
 
-from fedrl.errors import RunError
+from fedrl.errors import InputError, RunError
 from fedrl.job.schema import Job
 from fedrl.runs.directory import Result, RunDirectory
 from fedrl.runs.loop import Loop
@@ -61,6 +61,7 @@ def run_seed(job: Job, parent: Path, address: str | None = None) -> Generator[Ne
             result = dict(run.finish())
     except Exception as error:
         result = {"status": "failed", "error": str(error) or type(error).__name__}
+        result["bad_input"] = isinstance(error, InputError)
     yield News(job.seed, [], result=result)
 
 
@@ -96,7 +97,7 @@ def train_seeds(job: Job, directory: RunDirectory, address: str | None, watcher:
     leave_report(directory.path)
     if failed:
         seed = min(failed)
-        raise RunError(
+        raise (InputError if all(result.get("bad_input") for result in results.values()) else RunError)(
             f"{len(failed)} of {len(jobs)} seeds failed in {directory.path}. Seed {seed}: {failed[seed]}"
         )
     return summary

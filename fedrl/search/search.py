@@ -11,6 +11,7 @@ from fedrl.environments import user_modules
 from fedrl.errors import RunError
 from fedrl.job.schema import Job
 from fedrl.runs.directory import Result, RunDirectory
+from fedrl.runs.location import put_file
 from fedrl.runs.policy import POLICY_FILE
 from fedrl.runs.reporting import leave_report
 from fedrl.runs.run import facts
@@ -50,7 +51,11 @@ def run_search(job: Job, directory: RunDirectory, address: str | None, watcher: 
             watcher.heed(search.progress())
             winner = search.winner()
             if space.tune.scheduler == "pbt" and winner.checkpoint and storage.exists(winner.checkpoint):
-                directory.policy_file.write_bytes(storage.read(f"{winner.checkpoint}/{POLICY_FILE}"))
+                put_file(
+                    directory.path,
+                    "population.safetensors",
+                    storage.read(f"{winner.checkpoint}/{POLICY_FILE}"),
+                )
             best = search.confirm(winner, address)
         except BaseException as error:
             interrupted = isinstance(error, KeyboardInterrupt)

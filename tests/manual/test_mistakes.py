@@ -26,6 +26,7 @@ DQN = ["cartpole", "algorithm.steps=2000"]
             "not finite",
         ),
         (["scheduling-pi", "env.id=fedrl/Tabular-v0", "env.args.path=absent.csv"], "absent.csv"),
+        ([*DQN, "env.id=support.probes:Constant-v0", "env.args.reward=nan", "seeds=1"], "reward of nan"),
         (["absent.yaml"], "no job file or preset"),
     ],
 )

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 from scipy import stats
-from support.jobs import bandit_job, command, job, random_job, write_job
+from support.jobs import bandit_job, command, federation, job, random_job, write_job
 
 import fedrl
 from fedrl.results.scores import is_stuck, mean_interval, rate_interval
@@ -54,7 +54,7 @@ def test_each_agent_is_scored_on_its_own_reward(tmp_path):
         json.loads(command("eval", run.directory, "--agent", "1", "--episodes", "1", "--json").stdout)[
             "eval_return"
         ]
-        == 150
+        == 600
     )
 
 
@@ -87,3 +87,25 @@ def test_someone_elses_run_imports_nothing_until_it_is_trusted(tmp_path):
     assert not (tmp_path / "imported").exists()
     assert command("eval", tmp_path / "run", "--trust").returncode == 0
     assert (tmp_path / "imported").exists()
+
+
+def test_nothing_is_written_through_a_link_in_someone_elses_run(tmp_path):
+    run, mine = fedrl.train(random_job(2, rounds=2), tmp_path / "run").directory, tmp_path / "mine"
+    mine.write_text("mine")
+    (run / ".report.html.draft").symlink_to(mine)
+    fedrl.report(run)
+    (run / "metrics.jsonl").unlink()
+    (run / "metrics.jsonl").symlink_to(mine)
+    with pytest.raises(fedrl.InputError, match="is a link"):
+        fedrl.resume(run, overrides=["algorithm.rounds=4"])
+    assert mine.read_text() == "mine"
+
+
+def test_an_override_that_an_agent_would_hide_and_a_video_with_no_pictures_are_refused(tmp_path):
+    settings = federation("support.probes:Constant-v0", [{"args": {"reward": -1}}], rounds=1)
+    run = fedrl.train(settings, tmp_path / "run").directory
+    with pytest.raises(fedrl.InputError, match=r"agents\.0\.args\.reward"):
+        fedrl.evaluate(run, overrides=["env.args.reward=2"], trust=True)
+    with pytest.raises(fedrl.InputError, match="cannot draw itself"):
+        fedrl.evaluate(run, video=tmp_path / "a.gif", trust=True)
+    assert fedrl.evaluate(run, overrides=["env.args.max_episode_steps=99"], trust=True)["stuck_rate"] == 0

@@ -135,7 +135,7 @@ def test_pbt_rescues_a_poor_trial(shared_ray, tmp_path):
     evolved = fedrl.tune({**settings, "tune": {"scheduler": "pbt"}}, tmp_path / "pbt")
     best, worst = (row["score"] for row in plain.trials)
     assert evolved.trials[-1]["score"] > worst + 0.5 * (best - worst)
-    assert fedrl.load_policy(evolved.directory).probabilities(0).max() > 0.5
+    assert fedrl.load_policy(evolved.directory / "population.safetensors").probabilities(0).max() > 0.5
 
 
 def test_pbt_goes_on_when_the_trial_that_the_others_wait_for_ends(shared_ray, tmp_path):
