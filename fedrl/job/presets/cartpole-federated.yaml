@@ -8,4 +8,5 @@ agents:
   - {name: far-right, args: {target_x: 1.5}}
 algorithm:
   name: fast-fedpg
-  personalize: 10
+  rounds: 60
+  personalize: 20
