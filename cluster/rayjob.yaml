@@ -7,7 +7,7 @@ data:
   job.yaml: |
     extends: demo
   run.sh: |
-    out=s3://my-bucket/runs/demo # a new one for each job
+    out=s3://my-bucket/runs/$(sha256sum < /job/job.yaml | cut -c 1-12) # so another job gets another run
     fedrl train /job/job.yaml --out "$out" --address auto
     status=$?
     # A later attempt finds the place occupied, and goes on with the run that is there.

@@ -10,7 +10,7 @@ from fedrl.job.fixed import check_same_training, fixed_settings
 from fedrl.job.load import JobSource, load_job
 from fedrl.job.schema import Job
 from fedrl.results.trust import require_trust
-from fedrl.runs.directory import SITES_FILE, Result, RunDirectory, default_path
+from fedrl.runs.directory import SITE_FILE, SITES_FILE, Result, RunDirectory, default_path
 from fedrl.runs.failures import explained_failures
 from fedrl.runs.location import Location, locate
 from fedrl.runs.run import Run
@@ -80,8 +80,8 @@ def resume(
     A run whose job names modules of the user's own imports them, and so needs `trust`.
     """
     with _claimed(directory, new=False) as (run_directory, check):
-        if (run_directory.path / SITES_FILE).exists():
-            raise InputError("This run has sites. Go on with the same `fedrl serve` command that began it.")
+        if any((run_directory.path / name).exists() for name in (SITES_FILE, SITE_FILE)):
+            raise InputError("This run has sites. Go on with the same `fedrl serve` or `join` command.")
         job = load_job(run_directory.job_file, overrides)
         check_same_training(fixed_settings(load_job(run_directory.job_file)), job)
         require_trust(job, trust)

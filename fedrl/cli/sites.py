@@ -48,9 +48,9 @@ def credentials(
 def serve(
     job: JobFile,
     credentials: Credentials,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The run directory.")],
     overrides: Overrides = None,
     listen: Annotated[str, typer.Option(metavar="HOST:PORT", help="Where sites dial in.")] = DEFAULT_ADDRESS,
-    out: LocalOut = None,
     as_json: AsJson = False,
 ) -> None:
     """Run a federation's server for sites. Run it again with the same --out to go on."""

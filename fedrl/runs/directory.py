@@ -24,7 +24,9 @@ log = logging.getLogger("fedrl")
 
 FORMAT = 1
 SITES_FILE = "sites.binpb"
-"""Marks a run of `fedrl serve` or `fedrl join`. The server's holds the spaces that its sites agreed on."""
+"""Marks a run of `fedrl serve`, and holds the spaces that its sites agreed on."""
+SITE_FILE = "site.id"
+"""Marks a run of `fedrl join`, and holds a hash of the site's token."""
 _LOCK = ".lock"
 
 

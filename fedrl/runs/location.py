@@ -32,6 +32,12 @@ def locate(location: Location) -> "Path | Prefix":
     return Path(text).expanduser()
 
 
+def local_only(location: Location) -> Path:
+    if re.match(r"s3:/|[A-Za-z][\w+.-]*://", fspath(location), re.IGNORECASE):
+        raise InputError(f"This command writes to a local directory, and not to {location}.")
+    return Path(location).expanduser()
+
+
 def run_files(prefix: "Prefix") -> list[str]:
     """Without leases, and without what Tune keeps there for itself."""
     return [

@@ -10,13 +10,14 @@ from pathlib import Path, PurePosixPath
 from fedrl.errors import InputError, RunError
 from fedrl.job.document import parse, render
 from fedrl.job.paths import INPUTS_PREFIX, inputs_part, path_arguments
+from fedrl.runs.location import local_only
 from fedrl.service.jobs import RemoteJob
 from fedrl.service.order import JOB_FILE, Order
 
 
 def pull(job: RemoteJob, out: Path) -> Path:
     """`out` appears whole or not at all. Of a job that is under way, it holds the latest checkpoint."""
-    out = out.expanduser().resolve()
+    out = local_only(out).resolve()
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise InputError(f"{out} is occupied. Choose another directory.")
     order = Order("pack", job.info()["metadata"]["out"])

@@ -1,6 +1,7 @@
 """A run directory as the cluster's head sees it: on its disk, or in object storage."""
 
 import os
+import posixpath
 import tarfile
 from contextlib import suppress
 from fnmatch import fnmatch
@@ -18,7 +19,7 @@ from fedrl.service.order import JOB_FILE
 class StoredRun:
     def __init__(self, out: str) -> None:
         if "://" not in out and not out.startswith(("/", "~")):
-            out = f"{(os.environ.get('FEDRL_RUNS') or '~/fedrl-runs').rstrip('/')}/{out}"
+            out = f"{(os.environ.get('FEDRL_RUNS') or '~/fedrl-runs').rstrip('/')}/{posixpath.normpath(out)}"
         place = locate(out)
         if isinstance(place, Path):
             self.location = str(Path.home() / place)  # never below the working directory, which Ray deletes

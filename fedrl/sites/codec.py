@@ -24,6 +24,13 @@ SCORES = np.zeros(2)
 """The shape and type of a score and a success rate."""
 
 
+def host_of(address: str) -> str:
+    host, _, port = address.rpartition(":")
+    if not (host and port.isdecimal() and int(port) < 2**16 and "/" not in host):
+        raise InputError(f"{address!r} is not an address. Write HOST:PORT, such as 127.0.0.1:7600.")
+    return host.strip("[]")
+
+
 def pack(vector: Vector) -> bytes:
     return vector.astype(vector.dtype.newbyteorder("<"), copy=False).tobytes()
 
@@ -53,7 +60,7 @@ def task_of(request: Request) -> Task:
 
 def request_of(task: Task, like: Vector) -> Request:
     parameters = unpack(task.parameters, like)
-    if task.kind in (Task.SCORE, Task.KEEP):
+    if task.kind in (Task.SCORE, Task.KEEP, Task.LEAVE):
         return ScoreRequest(parameters, task.first_episode, max(task.episodes, 1))
     if task.kind == Task.ANCHOR:
         return AnchorRequest(task.round, parameters)
@@ -128,6 +135,7 @@ def difference(ours: Spaces, theirs: Spaces) -> str | None:
 
 
 _PLAIN = (
+    "rounds",
     "gamma",
     "entropy",
     "horizon",
@@ -150,6 +158,7 @@ def settings_of(family: Family, own_local_steps: int | None) -> Settings:
         hidden=settings.hidden,
         network=settings.asks_for_network,
         tanh=settings.activation == "tanh",
+        corrected=settings.name == "fast-fedpg",
         exact=settings.gradient == "exact",
         own_local_steps=own_local_steps,
         lr=settings.lr,
@@ -161,7 +170,7 @@ def settings_of(family: Family, own_local_steps: int | None) -> Settings:
 def algorithm_in(settings: Settings) -> dict[str, Any]:
     """The keys of a job's `algorithm` section, still to be validated as one."""
     return {
-        "name": "fast-fedpg",
+        "name": "fast-fedpg" if settings.corrected else "fedavg-pg",
         "hidden": list(settings.hidden) if settings.network and not settings.own_module else None,
         "activation": "tanh" if settings.tanh else "relu",
         "gradient": "exact" if settings.exact else "sampled",

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from types import SimpleNamespace
 from typing import Any
 
 import grpc
@@ -34,10 +35,7 @@ def gateway(
 
     def handler(method: Callable[[Seat, Any], Any], request_type: Any) -> Any:
         def handle(data: bytes, context: Any) -> Any:
-            token = str(dict(context.invocation_metadata()).get("authorization", "")).removeprefix("Bearer ")
-            if digest(token) not in by_token:
-                context.abort(grpc.StatusCode.UNAUTHENTICATED, "The token is not one of this federation's.")
-            seat = by_token[digest(token)]
+            seat = by_token[_token_digest(context.invocation_metadata())]
             try:
                 return method(seat, request_type.FromString(data)).SerializeToString()
             except (InputError, DecodeError) as error:
@@ -57,9 +55,19 @@ def gateway(
         "Join": handler(lambda seat, spaces: Session(id=board.join(seat.number, spaces)), Spaces),
         "Poll": handler(lambda seat, answer: board.poll(seat.number, answer), Answer),
     }
+
+    def refuse(requests: Any, context: Any) -> None:
+        context.abort(grpc.StatusCode.UNAUTHENTICATED, "The token is not one of this federation's.")
+
+    def route(call: Any) -> Any:
+        """A stranger is refused on its headers, so that it can neither hold a thread nor fill memory."""
+        if _token_digest(call.invocation_metadata) not in by_token:
+            return grpc.stream_unary_rpc_method_handler(refuse)
+        return methods.get(call.method.removeprefix(f"/{SERVICE}/"))
+
     # Without so_reuseport=0, a second server on the same port would silently take half of the calls.
     server = grpc.server(ThreadPoolExecutor(2 * len(seats) + 4), options=[*LIMITS, ("grpc.so_reuseport", 0)])
-    server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(SERVICE, methods)])
+    server.add_generic_rpc_handlers([SimpleNamespace(service=route)])
     tls = grpc.ssl_server_credentials([(credentials["key"].encode(), credentials["certificate"].encode())])
     try:
         port = server.add_secure_port(listen, tls)
@@ -74,3 +82,7 @@ def gateway(
         stopped = server.stop(grace=1.0)
         board.close()
         stopped.wait()
+
+
+def _token_digest(metadata: Any) -> str:
+    return digest(str(dict(metadata).get("authorization", "")).removeprefix("Bearer "))

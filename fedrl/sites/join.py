@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
 from os import PathLike
-from pathlib import Path
 from time import monotonic
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from fedrl.errors import InputError
+from fedrl.errors import InputError, RunError
 from fedrl.federated.agent import Host
 from fedrl.federated.families import family_for
 from fedrl.federated.members import Member, agent_entries, member_of
@@ -20,16 +19,19 @@ from fedrl.federated.rules import Vector
 from fedrl.federated.trainer import server_for
 from fedrl.job.load import JobSource, load_job
 from fedrl.job.schema import Agent, Job
-from fedrl.runs.directory import SITES_FILE, Result, RunDirectory, default_path
+from fedrl.runs.atomic import write_text
+from fedrl.runs.directory import SITE_FILE, Result, RunDirectory, default_path
+from fedrl.runs.location import local_only
 from fedrl.runs.policy import save_policies
 from fedrl.runs.run import facts
 from fedrl.runs.trainer import Progress
 from fedrl.runs.watcher import ProgressCallback
 from fedrl.sites import DEFAULT_ADDRESS, codec
-from fedrl.sites.credentials import read_credentials
+from fedrl.sites.credentials import digest, read_credentials
 from fedrl.sites.link import Link, RejoinError
 from fedrl.sites.wire_pb2 import Answer, Hello, Seat, Settings, Spaces, Task
 
+_LAST_WORD_SECONDS = 60.0
 _OWN_KEYS = {"module", "module_args", "device"}  # of `algorithm`: code and hardware are the site's to choose
 
 
@@ -49,23 +51,38 @@ def join(
     `patience` is how many seconds to wait for a server that is away.
     """
     loaded = load_job(job, overrides, defaults={"agents": [{}], "algorithm": {"name": "fast-fedpg"}})
-    link = Link(server, read_credentials(credentials, "site"), patience)
-    path = default_path(loaded) if out is None else Path(out).expanduser()
-    with closing(link), RunDirectory.create(path) as directory, threadpool_limits(1):
-        site = _Site(loaded, directory, progress)
+    secrets = read_credentials(credentials, "site")
+    path = default_path(loaded) if out is None else local_only(out)
+    identity, mark = digest(secrets["token"]), path / SITE_FILE
+    ours = mark.is_file() and mark.read_text() == identity  # so a site can come back for a longer run
+    link = Link(server, secrets, patience)
+    with (
+        closing(link),
+        (RunDirectory.reopen if ours else RunDirectory.create)(path) as directory,
+        threadpool_limits(1),
+    ):
+        site = _Site(loaded, directory, identity, progress)
         while True:
             try:
                 return site.attend(link)
             except RejoinError:
-                continue
+                if site.result is not None:  # the server may have finished, and left
+                    link.patience = min(patience, _LAST_WORD_SECONDS)
+            except RunError:
+                if site.result is None:
+                    raise
+                return site.result
 
 
 class _Site:
-    def __init__(self, job: Job, directory: RunDirectory, progress: ProgressCallback | None) -> None:
+    def __init__(
+        self, job: Job, directory: RunDirectory, identity: str, progress: ProgressCallback | None
+    ) -> None:
         self._job, self._directory, self._progress = job, directory, progress
+        self._identity = identity
         self._introduced: tuple[Seat, Member, Spaces] | None = None
-        self._result: Result | None = None
-        self._rounds, self._env_steps, self._seconds = 0, 0, 0.0
+        self.result: Result | None = None
+        self._rounds, self._env_steps, self._seconds, self._kept = 0, 0, 0.0, b""
 
     def attend(self, link: Link) -> Result:
         """One session. An agent keeps nothing from task to task, so a new session loses nothing."""
@@ -75,13 +92,19 @@ class _Site:
             self._introduced = seat, member, codec.spaces_of(member, seat.wants_dynamics_digest)
         session = link.call("Join", self._introduced[2]).id
         answer, briefed = Answer(session=session), False
-        while (task := link.call("Poll", answer)).kind != Task.LEAVE:
+        while True:
+            task = link.call("Poll", answer)
             answer = Answer(session=session)
             if task.kind == Task.WAIT:
                 continue
             if not briefed:
                 self._prepare(task.settings, *self._introduced)
                 briefed = True
+            if task.kind == Task.LEAVE:
+                if self._kept != task.parameters:
+                    self._answer(task)
+                assert self.result is not None
+                return self.result
             began = monotonic()
             vector, answer.env_steps = self._answer(task)
             answer.task, answer.round, answer.vector = task.id, task.round, codec.pack(vector)
@@ -93,9 +116,6 @@ class _Site:
                 self._rounds = task.round + 1
                 if self._progress:
                     self._progress(Progress(self._rounds, None, "round", {}))
-        if self._result is None:
-            raise InputError("The federation ended without this site. Its server has the policy.")
-        return self._result
 
     def _entry(self, seat: Seat) -> Agent:
         entries = agent_entries(self._job)
@@ -135,7 +155,8 @@ class _Site:
 
     def _answer(self, task: Task) -> tuple[Vector, int]:
         request = codec.request_of(task, self._family.start)
-        if task.kind == Task.KEEP and isinstance(request, ScoreRequest):
+        if task.kind in (Task.KEEP, Task.LEAVE) and isinstance(request, ScoreRequest):
+            self._kept = task.parameters
             return self._keep(request), 0
         replies = Host({0: self._agent}).ask(request, [0])
         return replies.vectors[0], replies.env_steps
@@ -153,11 +174,11 @@ class _Site:
             score, _ = agent.answer(request._replace(parameters=state.parameters))
             scores[f"personal_{key}"], own[agent.name] = score[0], family.policy(state.parameters)
         self._directory.begin(family.job, 0)
-        (self._directory.path / SITES_FILE).touch()
+        write_text(self._directory.path / SITE_FILE, self._identity)
         save_policies(self._directory.policy_file, family.policy(request.parameters), own)
         effort = {"rounds": self._rounds, "env_steps": self._env_steps, "train_seconds": self._seconds}
         rows = [{"name": agent.name, **scores}]
-        self._result = self._directory.write_result(
+        self.result = self._directory.write_result(
             {"status": "completed", **facts(family.job), **effort, key: scores[key], "agents": rows}
         )
         return score

@@ -7,13 +7,12 @@ from typing import Any
 import grpc
 
 from fedrl.errors import InputError, RunError
-from fedrl.runtime.cluster import split_address
-from fedrl.sites.codec import LIMITS, SERVICE
+from fedrl.sites.codec import LIMITS, SERVICE, host_of
 from fedrl.sites.wire_pb2 import Seat, Session, Task
 
 log = logging.getLogger("fedrl")
 
-_CALL_SECONDS = 120.0
+_CALL_SECONDS = 300.0
 _RETRY_SECONDS = 0.2
 _OPTIONS = [
     ("grpc.initial_reconnect_backoff_ms", 200),
@@ -30,7 +29,7 @@ class RejoinError(Exception):
 
 class Link:
     def __init__(self, address: str, credentials: dict[str, Any], patience: float) -> None:
-        host, _ = split_address(address)
+        host = host_of(address)
         options = [
             *LIMITS,
             *_OPTIONS,
@@ -46,7 +45,7 @@ class Link:
             for name, reply in _REPLIES.items()
         }
         self._token = (("authorization", f"Bearer {credentials['token']}"),)
-        self._address, self._patience = address, patience
+        self._address, self.patience = address, patience
         self._away_since: float | None = None
 
     def call(self, name: str, message: Any) -> Any:
@@ -54,7 +53,8 @@ class Link:
             reply = self._calls[name](message, timeout=_CALL_SECONDS, metadata=self._token)
         except grpc.RpcError as error:
             raise self._explained(error.code().name, error.details() or "") from None
-        self._away_since = None
+        if name == "Poll":
+            self._away_since = None
         return reply
 
     def close(self) -> None:
@@ -75,9 +75,9 @@ class Link:
         if self._away_since is None:
             self._away_since = time.monotonic()
             log.warning("The server at %s does not answer. Waiting for it.", self._address)
-        if time.monotonic() - self._away_since > self._patience:
+        if time.monotonic() - self._away_since > self.patience:
             return RunError(
-                f"The server at {self._address} has not answered for {self._patience:g} s: {details}"
+                f"The server at {self._address} has not answered for {self.patience:g} s: {details}"
             )
         time.sleep(_RETRY_SECONDS)
         return RejoinError()

@@ -17,11 +17,11 @@ from fedrl.job.federated import FederatedSettings
 from fedrl.job.load import JobSource, load_job
 from fedrl.job.schema import Agent, Job
 from fedrl.runs.atomic import replacing
-from fedrl.runs.directory import SITES_FILE, Result, RunDirectory, default_path
+from fedrl.runs.directory import SITES_FILE, Result, RunDirectory
+from fedrl.runs.location import local_only
 from fedrl.runs.run import Run
 from fedrl.runs.trainer import Metrics
 from fedrl.runs.watcher import Callback, ProgressCallback, watching
-from fedrl.runtime.cluster import split_address
 from fedrl.sites import DEFAULT_ADDRESS, codec
 from fedrl.sites.credentials import read_credentials, write_credentials
 from fedrl.sites.gateway import gateway
@@ -42,7 +42,7 @@ def make_credentials(
 
 def serve(
     job: JobSource,
-    out: str | PathLike[str] | None = None,
+    out: str | PathLike[str],
     *,
     credentials: str | PathLike[str],
     listen: str = DEFAULT_ADDRESS,
@@ -58,11 +58,13 @@ def serve(
     loaded, secrets = _server_job(job, overrides), read_credentials(credentials, "server")
     settings, entries = loaded.algorithm, named_entries(loaded)
     assert isinstance(settings, FederatedSettings)
-    split_address(listen.removesuffix(":0") + ":1" if listen.endswith(":0") else listen)
-    path = default_path(loaded) if out is None else Path(out).expanduser()
+    codec.host_of(listen)
+    path = local_only(out)
     stored = path / SITES_FILE
     claim = RunDirectory.reopen(path) if stored.exists() else RunDirectory.create(path)
     with claim as directory, watching(directory.path, callback, progress) as watcher:
+        if stored.exists() and (finished := _finished(directory, loaded)):
+            return finished
 
         def heed() -> None:
             if watcher.stop.is_set():
@@ -89,8 +91,18 @@ def serve(
                     heed()
                     watcher.report(run.step(), run.loop.progress())
                 result = run.finish()
-            board.dismiss()
+            board.dismiss(sites.final_task(Task.LEAVE))
             return result
+
+
+def _finished(directory: RunDirectory, job: Job) -> Result | None:
+    """The stored result, if that run has all that the job asks for. Its sites have left."""
+    result, begun = Result(directory.read_result()), load_job(directory.job_file)
+    result.directory = directory.location
+    asked = {key: value for key, value in job.algorithm if key in job.algorithm.model_fields_set}
+    same = all(value in (None, getattr(begun.algorithm, key)) for key, value in asked.items())
+    same &= (job.seed, job.agents, job.stop) == (begun.seed, begun.agents, begun.stop)
+    return result if result.status == "completed" and same else None
 
 
 def _server_job(source: JobSource, overrides: Sequence[str]) -> Job:
@@ -98,6 +110,8 @@ def _server_job(source: JobSource, overrides: Sequence[str]) -> Job:
     job = load_job(source, overrides, defaults={"env": {"id": PRIVATE_ENV}})
     if job.algorithm.name not in ("fast-fedpg", "fedavg-pg") or job.search or job.seeds:
         raise InputError("A server runs one job of fast-fedpg or fedavg-pg, with no search or seeds.")
+    if job.stop.gap is not None:
+        raise InputError("stop.gap could never be met: a server knows no reward, and so no optimum.")
     entries = [
         Agent(name=entry.name, weight=entry.weight, local_steps=entry.local_steps)
         for entry in named_entries(job)
@@ -111,6 +125,7 @@ class _Sites:
     def __init__(self, board: Switchboard, entries: list[Agent], terms: Terms) -> None:
         self.board, self.entries, self.terms = board, entries, terms
         self.models: list[MDP] = []
+        self.final: ScoreRequest | None = None
 
     def placed(
         self, server: Server, family: Family, address: str | None
@@ -127,6 +142,12 @@ class _Sites:
         due = codec.SCORES if isinstance(request, ScoreRequest) else request.parameters
         return self.board.ask(codec.task_of(request), agents, due)
 
+    def final_task(self, kind: Any) -> Task:
+        assert self.final is not None
+        task = codec.task_of(self.final)
+        task.kind = kind
+        return task
+
     def play(self, state: ServerState, until: int) -> tuple[ServerState, list[dict[str, Any]]]:
         return self._server.play(state, self, until)
 
@@ -141,8 +162,8 @@ class _SitesTrainer(FederatedTrainer):
 
     def conclude(self) -> None:
         """Hand each site the final policy."""
-        task = codec.task_of(self.judge.request(self.state.parameters, self.job.evaluation, final=True))
-        task.kind = Task.KEEP
+        self._sites.final = self.judge.request(self.state.parameters, self.job.evaluation, final=True)
+        task = self._sites.final_task(Task.KEEP)
         replies = self._sites.board.ask(task, range(len(self.server.names)), codec.SCORES)
         self._personal = dict(zip(replies.agents.tolist(), replies.vectors[:, 0].tolist(), strict=True))
 

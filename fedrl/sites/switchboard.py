@@ -22,6 +22,7 @@ from fedrl.sites.wire_pb2 import Answer, Settings, Spaces, Task
 log = logging.getLogger("fedrl")
 
 POLL_SECONDS = 5.0
+LINGER_SECONDS = 30.0  # at the end, for a site that is slow, or has died
 _TICK_SECONDS = 0.2
 _QUIET_SECONDS = 15.0  # before saying whom the server is waiting for
 
@@ -96,7 +97,7 @@ class Switchboard:
             if task.kind == Task.LEAVE:
                 seat.left = True
                 self._news.notify()
-            elif task.kind != Task.WAIT and not seat.briefed:
+            if task.kind != Task.WAIT and not seat.briefed:
                 seat.briefed, task = True, Task.FromString(task.SerializeToString())
                 task.settings.CopyFrom(self._settings[number])
             return task
@@ -140,13 +141,15 @@ class Switchboard:
             [Replies(np.array([number]), vector[None], steps) for number, (vector, steps) in answered]
         )
 
-    def dismiss(self) -> None:
-        """Tell the sites that the run is over, and give those that are there a moment to hear it."""
+    def dismiss(self, farewell: Task) -> None:
+        """Tell the sites that the run is over, and give those that have joined a while to hear it."""
         with self._lock:
             for seat in self._seats:
-                seat.task = Task(kind=Task.LEAVE)
+                seat.task = farewell
                 seat.has_task.notify_all()
-            self._news.wait_for(lambda: all(seat.left or seat.late for seat in self._seats), POLL_SECONDS)
+            self._news.wait_for(
+                lambda: all(seat.left or not seat.session for seat in self._seats), LINGER_SECONDS
+            )
 
     def close(self) -> None:
         with self._lock:

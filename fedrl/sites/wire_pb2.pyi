@@ -86,7 +86,7 @@ class Answer(_message.Message):
     def __init__(self, session: _Optional[int] = ..., task: _Optional[int] = ..., round: _Optional[int] = ..., vector: _Optional[bytes] = ..., env_steps: _Optional[int] = ...) -> None: ...
 
 class Settings(_message.Message):
-    __slots__ = ("seed", "on_model", "shared_dynamics", "own_module", "hidden", "tanh", "gamma", "entropy", "exact", "horizon", "batch_size", "baseline", "local_steps", "own_local_steps", "personalize", "lr", "server_lr", "server_momentum", "server_optimizer", "network")
+    __slots__ = ("seed", "on_model", "shared_dynamics", "own_module", "hidden", "tanh", "gamma", "entropy", "exact", "horizon", "batch_size", "baseline", "local_steps", "own_local_steps", "personalize", "lr", "server_lr", "server_momentum", "server_optimizer", "network", "corrected", "rounds")
     class Optimizer(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         SGD: _ClassVar[Settings.Optimizer]
@@ -115,6 +115,8 @@ class Settings(_message.Message):
     SERVER_MOMENTUM_FIELD_NUMBER: _ClassVar[int]
     SERVER_OPTIMIZER_FIELD_NUMBER: _ClassVar[int]
     NETWORK_FIELD_NUMBER: _ClassVar[int]
+    CORRECTED_FIELD_NUMBER: _ClassVar[int]
+    ROUNDS_FIELD_NUMBER: _ClassVar[int]
     seed: int
     on_model: bool
     shared_dynamics: bool
@@ -135,7 +137,9 @@ class Settings(_message.Message):
     server_momentum: float
     server_optimizer: Settings.Optimizer
     network: bool
-    def __init__(self, seed: _Optional[int] = ..., on_model: _Optional[bool] = ..., shared_dynamics: _Optional[bool] = ..., own_module: _Optional[bool] = ..., hidden: _Optional[_Iterable[int]] = ..., tanh: _Optional[bool] = ..., gamma: _Optional[float] = ..., entropy: _Optional[float] = ..., exact: _Optional[bool] = ..., horizon: _Optional[int] = ..., batch_size: _Optional[int] = ..., baseline: _Optional[bool] = ..., local_steps: _Optional[int] = ..., own_local_steps: _Optional[int] = ..., personalize: _Optional[int] = ..., lr: _Optional[float] = ..., server_lr: _Optional[float] = ..., server_momentum: _Optional[float] = ..., server_optimizer: _Optional[_Union[Settings.Optimizer, str]] = ..., network: _Optional[bool] = ...) -> None: ...
+    corrected: bool
+    rounds: int
+    def __init__(self, seed: _Optional[int] = ..., on_model: _Optional[bool] = ..., shared_dynamics: _Optional[bool] = ..., own_module: _Optional[bool] = ..., hidden: _Optional[_Iterable[int]] = ..., tanh: _Optional[bool] = ..., gamma: _Optional[float] = ..., entropy: _Optional[float] = ..., exact: _Optional[bool] = ..., horizon: _Optional[int] = ..., batch_size: _Optional[int] = ..., baseline: _Optional[bool] = ..., local_steps: _Optional[int] = ..., own_local_steps: _Optional[int] = ..., personalize: _Optional[int] = ..., lr: _Optional[float] = ..., server_lr: _Optional[float] = ..., server_momentum: _Optional[float] = ..., server_optimizer: _Optional[_Union[Settings.Optimizer, str]] = ..., network: _Optional[bool] = ..., corrected: _Optional[bool] = ..., rounds: _Optional[int] = ...) -> None: ...
 
 class Task(_message.Message):
     __slots__ = ("kind", "id", "round", "parameters", "lr", "lrs", "mean_anchor", "first_episode", "episodes", "settings")

@@ -40,7 +40,7 @@ class Federation:
             "server": self.address,
         }
         return self.threads.submit(
-            fedrl.join, job or self.job, self.folder / f"site-{number}", patience=5, **options
+            fedrl.join, job or self.job, self.folder / f"site-{number}", patience=30, **options
         )
 
     def link(self, number):
@@ -204,6 +204,43 @@ def test_a_quorum_begins_without_a_site_and_goes_on_past_a_slow_one(tmp_path):
     assert {"agent-2", "agent-3"} <= set(rows[2]["absent"])
     assert 3 <= absences[2] < absences[3] == 300
     assert sites[0].result().eval_return == 10
+
+
+def test_a_site_that_is_slow_to_the_end_still_gets_the_policy(tmp_path):
+    flag = tmp_path / "flag"
+    flag.touch()
+    job = federation(
+        "support.probes:Echo-v0",
+        [{}, rewarded("troubled", flag=str(flag), trouble="hang")],
+        rounds=2,
+        timeout=3,
+        name="fedavg-pg",
+    )
+    with serving(job, tmp_path) as running:
+        _, slow = running.join(0), running.join(1)
+        while not (tmp_path / "server/report.html").exists():
+            time.sleep(0.01)
+        flag.unlink()
+    assert (running.result().unscored, slow.result().algorithm) == (["agent-1"], "fedavg-pg")
+    assert policy_bytes(slow.result().directory) == policy_bytes(running.result().directory)
+
+
+def test_a_finished_run_is_left_alone_until_its_budget_grows(tmp_path):
+    job = random_job(1, rounds=2)
+    with serving(job, tmp_path) as running:
+        running.join(0)
+    again = {"credentials": running.files["server"], "listen": running.address}
+    assert fedrl.serve(job, tmp_path / "server", **again) == running.result()
+    with ThreadPoolExecutor() as running.threads:
+        site = running.join(0)
+        assert (
+            fedrl.serve(job, tmp_path / "server", overrides=["algorithm.rounds=4"], **again).resumed_from == 2
+        )
+    assert policy_bytes(site.result().directory) == policy_bytes(
+        fedrl.train(random_job(1, rounds=4), tmp_path / "whole").directory
+    )
+    with pytest.raises(fedrl.InputError, match="local directory"):
+        fedrl.serve(job, "s3://bucket/run", **again)
 
 
 def running_rows(folder):
