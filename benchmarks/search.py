@@ -53,7 +53,7 @@ def scaling() -> None:
 
 
 def sb3_trial(gamma: float, lr: float, updates: int) -> None:
-    """The same network, batch and number of updates. SB3 always has a target network, here copied each step."""
+    """The same network, batch and number of updates. Its target network is copied at each step."""
     import torch
     from stable_baselines3 import DQN
 
