@@ -69,7 +69,7 @@ def fail_with(monkeypatch, error):
 
 def test_overrides_without_a_job_change_the_demo(calls):
     assert run("train", "seed=3", "--out", "here", "agents=2").exit_code == 0
-    assert calls == [(load_job("demo", ["seed=3", "agents=2"]), Path("here"), {"address": None})]
+    assert calls == [(load_job("demo", ["seed=3", "agents=2"]), "here", {"address": None})]
 
 
 def test_a_file_named_like_an_override_is_a_job(calls):
@@ -80,7 +80,7 @@ def test_a_file_named_like_an_override_is_a_job(calls):
 
 def test_resume_passes_its_arguments_on(calls):
     assert run("resume", "a", "algorithm.rounds=9", "--trust", "--address", "auto").exit_code == 0
-    assert calls == [(Path("a"), {"overrides": ["algorithm.rounds=9"], "address": "auto", "trust": True})]
+    assert calls == [("a", {"overrides": ["algorithm.rounds=9"], "address": "auto", "trust": True})]
 
 
 def test_json_is_alone_on_stdout_and_progress_is_a_few_lines(calls):
