@@ -3,13 +3,18 @@
 Their requirements thus never meet fedrl's. One is made on first use, and again when its pins change.
 """
 
+import json
 import subprocess
 import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock
 
 HOME = Path(__file__).resolve().parents[1] / ".venv-peers"
+SIDES = Path(__file__).with_name("sides")
 TORCH = "torch==2.13.0"
 """For the requirements of a peer that needs torch, so that it computes with the same one as fedrl."""
 
@@ -31,3 +36,25 @@ def peer_python(name: str, *requirements: str) -> Path:
             )
             record.write_text(wanted)  # Last, so that an interrupted install is made again.
     return python
+
+
+def versions(python: Path | str, *packages: str) -> str:
+    """As they are installed for that Python."""
+    program = (
+        "import sys, importlib.metadata as m; print(', '.join(f'{p} {m.version(p)}' for p in sys.argv[1:]))"
+    )
+    return subprocess.check_output([python, "-c", program, *packages], text=True).strip()
+
+
+@contextmanager
+def side(python: Path | str, script: str, *arguments: str) -> Iterator[Callable[..., Any]]:
+    """Start a script of `sides/`, and give a function that sends it keywords and returns its answer."""
+    command = [python, "-W", "ignore", SIDES / script, *arguments]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+
+        def ask(**request: object) -> Any:
+            assert process.stdin and process.stdout
+            print(json.dumps(request), file=process.stdin, flush=True)
+            return json.loads(process.stdout.readline())
+
+        yield ask
