@@ -12,8 +12,10 @@ from ray.exceptions import GetTimeoutError, ObjectLostError, RayActorError, RayT
 
 from fedrl.errors import RunError
 from fedrl.federated.agent import Agent, Host
+from fedrl.federated.lines import attend
 from fedrl.federated.messages import Replies, Request
-from fedrl.federated.remote import RemoteAgents
+from fedrl.federated.placement import OwnPlacement
+from fedrl.federated.remote import RemoteAgents, this_node
 from fedrl.federated.server import Server, ServerState
 from fedrl.job.federated import FederatedSettings
 from fedrl.job.schema import Job
@@ -30,6 +32,12 @@ _SIGN_OF_LIFE_SECONDS = 0.5
 class AgentHost(Host):
     """The actor that hosts agents."""
 
+    def node(self) -> str:
+        return this_node()
+
+    def attend(self, path: str) -> None:
+        attend(path, self.ask)
+
 
 class ParameterServer:
     """The actor that drives the rounds."""
@@ -39,10 +47,11 @@ class ParameterServer:
 
     def play(self, state: ServerState, hosts: list[Any], until: int) -> tuple[ServerState, list[Any], bool]:
         self.agents.hosts, self.agents.lost = hosts, False
-        return *self.server.play(state, self.agents, until), self.agents.lost
+        with self.agents.connected():
+            return *self.server.play(state, self.agents, until), self.agents.lost
 
 
-class OnRay:
+class OnRay(OwnPlacement):
     """The driver's handle on the actors. The agents' models go to their hosts, never through the server."""
 
     def __init__(self, server: Server, agents: list[Agent], job: Job) -> None:

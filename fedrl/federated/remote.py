@@ -1,14 +1,20 @@
 """Asking agents that live in Ray actors, with or without a timeout."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 import ray
 from ray.exceptions import RayActorError
 
+from fedrl.federated.lines import Line, lines_to
 from fedrl.federated.messages import Replies, Request, ScoreRequest, merge, replies_needed
+
+
+def this_node() -> str:
+    return str(ray.get_runtime_context().get_node_id())
 
 
 @dataclass
@@ -23,11 +29,32 @@ class RemoteAgents:
     """The call that each slow host is still working on. It gets no other until then, so none pile up."""
     lost: bool = False
     """Whether a host has died, and the quorum has gone on without it."""
+    _nodes: dict[Any, str] = field(default_factory=dict)
+    _lines: dict[Any, Line] = field(default_factory=dict)
+
+    @contextmanager
+    def connected(self) -> Iterator[None]:
+        """Within the block, hosts on this node are asked over sockets. A timeout needs Ray's own calls."""
+        if self.timeout is None and (new := [host for host in self.hosts if host not in self._nodes]):
+            self._nodes.update(zip(new, ray.get([host.node.remote() for host in new]), strict=True))
+        here = this_node()
+        try:
+            with lines_to([host for host in self.hosts if self._nodes.get(host) == here]) as self._lines:
+                yield
+        finally:
+            self._lines = {}
 
     def ask(self, request: Request, agents: Sequence[int]) -> Replies:
-        if self.timeout is None:
-            return merge(ray.get([host.ask.remote(request, own) for host, own in self.split(agents)]))
-        return self._ask_a_quorum(request, agents, self.timeout)
+        if self.timeout is not None:
+            return self._ask_a_quorum(request, agents, self.timeout)
+        calls, lines = [], []
+        for host, own in self.split(agents):
+            if line := self._lines.get(host):
+                line.send((request, own))
+                lines.append(line)
+            else:
+                calls.append(host.ask.remote(request, own))
+        return merge([line.receive() for line in lines] + (ray.get(calls) if calls else []))
 
     def split(self, agents: Sequence[int]) -> list[tuple[Any, list[int]]]:
         shares: list[list[int]] = [[] for _ in self.hosts]
