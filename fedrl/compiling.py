@@ -21,6 +21,7 @@ LENDERS = (
     "networks/_compile.py",
     "networks/_simd.py",
     "networks/base.py",
+    "tabular/_kernels/base.py",
     "tabular/sampling.py",
 )
 """Their functions, constants or options are compiled into the kernels of other files."""

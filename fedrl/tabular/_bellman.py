@@ -5,14 +5,13 @@ part out of the sums makes rounding scale with the differences between states, n
 """
 
 import math
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from fedrl.tabular import _kernels
 from fedrl.tabular._greedy import Greedy
-from fedrl.tabular._kernels import Floats, Indices
+from fedrl.tabular._kernels import backups, vectors
+from fedrl.tabular._kernels.base import Floats, Indices
 from fedrl.tabular._linear import EPSILON
 from fedrl.tabular._sparse import Sparse
 from fedrl.tabular.chain import Chain, check_gamma, pair_tables
@@ -27,8 +26,7 @@ class Values(NamedTuple):
     relative: Floats
 
 
-@dataclass(frozen=True)
-class Backup:
+class Backup(NamedTuple):
     """What one application of T says of the values v."""
 
     values: Values
@@ -60,35 +58,41 @@ class Bellman:
         self._mdp, self._gamma, self._entropy = mdp, gamma, entropy
         self._rows = Sparse.of(mdp.rows)
         self._pairs = (np.ascontiguousarray(mdp.rewards, np.float64), *pair_tables(mdp))
-        self._live = np.asarray(np.einsum("sa->s", mdp.mask))
-        self._terminal = np.flatnonzero(~self._live)
+        self._live, slots, self._pair_entries = backups.room(self._rows.starts, *self._pairs[1:])
         # A row's leak is the share of a constant that one discounted step through it loses.
-        self._leaks = _kernels.leaks(*self._rows, self._live, gamma)
-        self._longest_row = int(self._rows.lengths.max(initial=0))
-        room, self._pair_entries = _kernels.row_sizes(self._rows.starts, *self._pairs[1:])
+        self._leaks, self._longest_row = backups.leaks(*self._rows, self._live, gamma)
+        least, most = float(self._leaks.min(initial=1.0)), float(self._leaks.max(initial=1.0 - gamma))
         self._leak_error = (self._longest_row * EPSILON) ** 2
-        self.least_leak = float(self._leaks.min(initial=1.0)) * (1 - 4 * EPSILON) - self._leak_error
-        self._most_leak = float(self._leaks.max(initial=1.0 - gamma)) * (1 + 4 * EPSILON) + self._leak_error
+        self.least_leak = least * (1 - 4 * EPSILON) - self._leak_error
+        self._most_leak = most * (1 + 4 * EPSILON) + self._leak_error
         if not self.least_leak > 0.0:
             raise ValueError(f"At gamma {gamma} the values diverge: a row sums to 1 / gamma or more.")
         # Shared rows are better summed once each, and uneven ones would be mostly padding.
         self._greedy = None
         shared = self._pair_entries > len(self._rows.columns)
-        uneven = int(room.sum()) * np.count_nonzero(mdp.mask) > 2 * self._pair_entries * mdp.states
+        uneven = int(slots[-1]) * np.count_nonzero(mdp.mask) > 2 * self._pair_entries * mdp.states
         if not (entropy or shared or uneven):
-            self._greedy = Greedy(self._rows, self._pairs, self._leaks, gamma, room)
+            self._greedy = Greedy(
+                self._rows,
+                self._pairs,
+                self._live,
+                self._leaks,
+                gamma,
+                slots,
+                self._longest_row,
+                most - least,
+            )
 
     def backup(self, values: Values) -> Backup:
         offset, relative = values
-        below, above = _kernels.extremes(relative, self._live)
+        below, above = vectors.extremes(relative, self._live)
         spread = max(above, -below)
         size = abs(offset) + spread
         if self._greedy is None:
             best, actions, policy = self._by_rows(values)
         else:
             (best, actions), policy = self._greedy.update(offset, relative, size), None
-        residual = best - relative
-        lowest, highest = _kernels.extremes(residual, self._live)
+        residual, (lowest, highest) = vectors.difference(best, relative, self._live)
         # A sum of n products errs by at most n * EPSILON / 2 of its terms; the rest covers single operations.
         noise = math.ulp(0.0) * (self._longest_row + 4) + abs(offset) * self._leak_error
         noise += EPSILON * (self._longest_row / 2 + 3) * spread
@@ -100,8 +104,8 @@ class Bellman:
 
     def _by_rows(self, values: Values) -> tuple[Floats, Indices, Floats | None]:
         """T v less the offset, the greedy actions and any softmax policy, with one sum for a shared row."""
-        futures = _kernels.futures(*self._rows, values.relative, self._gamma, self._leaks, values.offset)
-        best, actions = _kernels.greedy(*self._pairs, futures)
+        futures = backups.futures(*self._rows, values.relative, self._gamma, self._leaks, values.offset)
+        best, actions = backups.greedy(*self._pairs, futures)
         if not self._entropy:
             return best, actions, None
         rewards, row_of, mask = self._pairs
@@ -134,11 +138,7 @@ class Bellman:
 
     def add(self, values: Values, change: Floats) -> Values:
         """values + change, with the offset moved to their middle."""
-        relative = values.relative + change
-        lowest, highest = _kernels.extremes(relative, self._live)
-        middle = lowest / 2 + highest / 2
-        relative -= middle
-        relative[self._terminal] = 0.0
+        relative, middle = vectors.centred_sum(values.relative, change, self._live)
         return Values(values.offset + middle, relative)
 
     def absolute(self, values: Values, change: Floats) -> Floats:
@@ -154,7 +154,7 @@ class Bellman:
         if self._pair_entries > 16 * (len(self._rows.columns) + self._mdp.mask.size):
             return values
         offset, relative = values
-        raised = _kernels.greedy_gauss_seidel(
+        raised = backups.greedy_gauss_seidel(
             *self._rows, *self._pairs, offset * self._leaks, relative, self._gamma, noise, bold
         )
         return Values(offset, raised)

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from fedrl.tabular import _kernels
-from fedrl.tabular._kernels import Floats, Indices, Mask
+from fedrl.tabular._kernels import backups, vectors
+from fedrl.tabular._kernels.base import Floats, Indices, Mask
 from fedrl.tabular._linear import EPSILON
 from fedrl.tabular._sparse import Sparse
 
@@ -19,30 +19,34 @@ class Greedy:
     """
 
     def __init__(
-        self, rows: Sparse, pairs: tuple[Floats, Indices, Mask], leaks: Floats, gamma: float, room: Indices
+        self,
+        rows: Sparse,
+        pairs: tuple[Floats, Indices, Mask],
+        live: Mask,
+        leaks: Floats,
+        gamma: float,
+        slots: Indices,
+        longest_row: int,
+        leak_range: float,
     ) -> None:
-        """`room` is the length of each state's longest row."""
-        states = len(room)
-        slots = np.zeros(states + 1, np.int32)
-        np.cumsum(room, out=slots[1:], dtype=np.int32)
+        """`slots` are CSR starts with room for each state's longest row."""
+        states, self._live = len(live), live
         self._model, self._gamma = (*rows, *pairs, leaks), gamma
         self.discounted = Sparse(slots, np.empty(slots[-1], np.int32), np.empty(slots[-1]))
         """gamma * the transition matrix of the latest greedy policy, padded with zeros."""
         self._actions = np.full(states, -1, np.int32)
         self._chosen = np.zeros((3, states))
         self._offset, self._relative, self._size = 0.0, np.zeros(states), 0.0
-        self._leak_range = float(np.ptp(leaks)) + 8 * EPSILON if len(leaks) else 0.0
-        self._operations = int(room.max(initial=0)) + 8
+        self._leak_range, self._operations = leak_range + 8 * EPSILON, longest_row + 8
 
     def update(self, offset: float, relative: Floats, size: float) -> tuple[Floats, Indices]:
-        """`_kernels.greedy` for the values offset + relative, whose magnitude is at most `size`."""
-        change = relative - self._relative
-        lowest, highest = float(change.min()), float(change.max())
+        """`backups.greedy` for the values offset + relative, whose magnitude is at most `size`."""
+        _, (lowest, highest) = vectors.difference(relative, self._relative, self._live)
         # No two actions' values have moved apart by more than this.
         drift = highest - lowest + self._leak_range * (abs(offset - self._offset) + max(highest, -lowest))
         drift += 4 * self._operations * (EPSILON * (size + self._size) + math.ulp(0.0))
         self._offset, self._relative, self._size = offset, relative, size
-        best = _kernels.update_greedy(
+        best = backups.update_greedy(
             *self._model, self._gamma, offset, relative, drift, *self.discounted, self._actions, self._chosen
         )
         return best, self._actions.copy()

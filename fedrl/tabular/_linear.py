@@ -14,13 +14,15 @@ from typing import Any
 import numpy as np
 from scipy.sparse import eye_array
 
-from fedrl.tabular import _kernels
-from fedrl.tabular._kernels import Floats
+from fedrl.tabular._kernels import solvers
+from fedrl.tabular._kernels.base import Floats, Indices
 from fedrl.tabular._sparse import Sparse
 
 EPSILON = float(np.finfo(np.float64).eps)
 DENSE_SIZE = 128
 _FAST_MIXING = 0.85
+_LIKELY = 0.5
+"""The share of the likeliest move's chance below which a move is a slip, and no part of the drift."""
 _FIRST_ITERATIONS = 25
 _MOST_ITERATIONS = 3000
 
@@ -38,7 +40,7 @@ class LinearSystem:
 
     def sweep(self, target: Floats, goal: float, limit: int) -> Floats:
         """Approach x from below, for at most `limit` sweeps or until the residual is within `goal`."""
-        return _kernels.series(*self._matrix, target, goal, limit, 0.0)[0]
+        return solvers.series(*self._matrix, target, goal, limit, 0.0)[0]
 
     def estimate(self, target: Floats, goal: float) -> Floats | None:
         """x, with a residual of about `goal`. None unless the chain is large and mixes fast."""
@@ -46,7 +48,7 @@ class LinearSystem:
         if size <= DENSE_SIZE:
             return None
         total_leak = max(size - self._matrix.weights.sum(), EPSILON * size)
-        solution, residual = _kernels.deflated_gauss_seidel(
+        solution, residual = solvers.deflated_gauss_seidel(
             *self._matrix, target, total_leak, goal, _FAST_MIXING
         )
         return solution if residual <= goal else None
@@ -55,8 +57,8 @@ class LinearSystem:
         """x, with a residual within `goal` or at the level of rounding."""
         if len(target) <= DENSE_SIZE:
             if self._dense_factors is None:
-                self._dense_factors = _kernels.dense_factors(*self._matrix)
-            return _kernels.dense_solve(self._dense_factors, target, transposed)
+                self._dense_factors = solvers.dense_factors(*self._matrix)
+            return solvers.dense_solve(self._dense_factors, target, transposed)
         if goal and not transposed:
             solution, residual = self._sweep_while_fast(target, goal)
             # Far above rounding, the sweeps' own account of the residual needs no check.
@@ -75,7 +77,7 @@ class LinearSystem:
         return np.asarray(self._sparse_factors.solve(target, "T" if transposed else "N"))
 
     def _sweep_while_fast(self, target: Floats, goal: float) -> tuple[Floats, float]:
-        return _kernels.series(*self._matrix, target, goal, _MOST_ITERATIONS, _FAST_MIXING)
+        return solvers.series(*self._matrix, target, goal, _MOST_ITERATIONS, _FAST_MIXING)
 
     def _iterate(self, target: Floats, transposed: bool, goal: float) -> Floats | None:
         """Iterative refinement by each method for as long as it pays. None if LU is the better choice."""
@@ -102,22 +104,32 @@ class LinearSystem:
     def _methods(self, matrix: Sparse, transposed: bool) -> Iterator[Method]:
         if not transposed:
             yield lambda target, goal: self._sweep_while_fast(target, goal)[0]
-        order = _kernels.postorder(matrix.starts, matrix.columns)
+        order = _against_the_drift(self._matrix)
+        if transposed:
+            order = order[::-1].copy()
         norm = _sum_norm if transposed else _max_norm
 
         def krylov(iterations: int) -> Method:
             return lambda target, goal: _bicgstab(
                 lambda vector: vector - matrix.dot(vector),
-                lambda vector: _kernels.gauss_seidel(*matrix, order, vector),
+                lambda vector: solvers.gauss_seidel(*matrix, order, vector),
                 target,
                 lambda residual: norm(residual) / goal,
                 iterations,
             )
 
         yield krylov(_FIRST_ITERATIONS)
-        iterations = min(_lu_cost(matrix) // 4, _MOST_ITERATIONS)
-        if iterations > 2 * _FIRST_ITERATIONS:
+        iterations = min(_lu_cost(matrix), _MOST_ITERATIONS)
+        if iterations > _FIRST_ITERATIONS:
             yield krylov(iterations)
+
+
+def _against_the_drift(matrix: Sparse) -> Indices:
+    """The rows, each after its likely successors, and where there is no cycle after all of them."""
+    order = np.arange(matrix.height, dtype=np.int32)
+    for share in (0.0, _LIKELY):
+        order = solvers.postorder(*matrix, order, share)
+    return order
 
 
 def _max_norm(vector: Floats) -> float:
@@ -181,7 +193,7 @@ def _lu_cost(matrix: Sparse) -> int:
     place = np.argsort(reverse_cuthill_mckee(graph, symmetric_mode=True))
     sources, targets = graph.nonzero()
     band = int(np.abs(place[sources] - place[targets]).max(initial=0))
-    return (1000 * size + band**3) // (30 * size + 8 * len(matrix.columns))
+    return ((1000 + 15 * band) * size + band**3 // 4) // (30 * size + 8 * len(matrix.columns))
 
 
 def _sparse_lu(matrix: Sparse) -> Any:

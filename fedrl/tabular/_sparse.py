@@ -5,8 +5,8 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.sparse import csr_array
 
-from fedrl.tabular import _kernels
-from fedrl.tabular._kernels import Floats, Indices
+from fedrl.tabular._kernels import products
+from fedrl.tabular._kernels.base import Floats, Indices
 
 
 class Sparse(NamedTuple):
@@ -33,7 +33,7 @@ class Sparse(NamedTuple):
         return self.starts[1:] - self.starts[:-1]
 
     def dot(self, vector: Floats) -> Floats:
-        return _kernels.multiply(*self, vector)
+        return products.multiply(*self, vector)
 
     def spread(self, vector: Floats, width: int) -> Floats:
         """vector @ self."""
@@ -41,7 +41,7 @@ class Sparse(NamedTuple):
         return np.asarray(np.bincount(self.columns, shares, width), np.float64)
 
     def times(self, right: "Sparse", factor: float = 1.0) -> "Sparse":
-        return Sparse(*_kernels.sparse_product(*self, *right, factor))
+        return Sparse(*products.sparse_product(*self, *right, factor))
 
     def to_scipy(self, width: int) -> csr_array:
         return csr_array((self.weights, self.columns, self.starts), shape=(self.height, width))

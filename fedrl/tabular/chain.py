@@ -4,8 +4,8 @@ from typing import Self
 
 import numpy as np
 
-from fedrl.tabular import _kernels
-from fedrl.tabular._kernels import Floats, Indices, Mask
+from fedrl.tabular._kernels import products
+from fedrl.tabular._kernels.base import Floats, Indices, Mask
 from fedrl.tabular._linear import DENSE_SIZE, LinearSystem
 from fedrl.tabular._sparse import Sparse
 from fedrl_envs.mdp import MDP
@@ -48,13 +48,13 @@ class Chain:
         """`policy` is (S, A), the probability of each action."""
         if policy.shape != mdp.mask.shape:
             raise ValueError(f"The policy has shape {policy.shape}, and the model {mdp.mask.shape}.")
-        choices = _kernels.row_choices(np.ascontiguousarray(policy, np.float64), *pair_tables(mdp))
+        choices = products.row_choices(np.ascontiguousarray(policy, np.float64), *pair_tables(mdp))
         return cls._of_choices(Sparse(*choices), Sparse.of(mdp.rows), gamma)
 
     @classmethod
     def of_actions(cls, mdp: MDP, actions: Indices, gamma: float) -> Self:
         """`actions` is (S,), a valid action for each state that has one."""
-        choices = _kernels.rows_taken(np.ascontiguousarray(actions, np.int32), *pair_tables(mdp))
+        choices = products.rows_taken(np.ascontiguousarray(actions, np.int32), *pair_tables(mdp))
         return cls._of_choices(Sparse(*choices), Sparse.of(mdp.rows), gamma)
 
     def values(self, rewards: Floats, goal: float = 0.0, sweeps: int | None = None) -> Floats:
@@ -92,7 +92,7 @@ def _shared_rows(choices: Sparse, rows: Sparse) -> tuple[Sparse, Sparse] | None:
     states = choices.height
     if states <= _FEW_STATES:
         return None
-    in_use = _kernels.occurring(choices.columns, rows.height)
+    in_use = products.occurring(choices.columns, rows.height)
     count = int(np.count_nonzero(in_use))
     if count == len(choices.columns):
         return None

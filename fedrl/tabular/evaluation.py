@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fedrl.tabular._kernels import Floats
+from fedrl.tabular._kernels.base import Floats
 from fedrl.tabular._sparse import Sparse
 from fedrl.tabular.chain import Chain
 from fedrl.tabular.policies import surprisal

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedrl.tabular._bellman import Backup, Bellman, Values
-from fedrl.tabular._kernels import Floats, Indices
+from fedrl.tabular._kernels.base import Floats, Indices
 from fedrl.tabular._linear import EPSILON
 from fedrl.tabular.chain import Chain
 from fedrl_envs.mdp import MDP

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from fedrl.tabular import _kernels
-from fedrl.tabular._kernels import Floats, Mask
+from fedrl.tabular._kernels import products
+from fedrl.tabular._kernels.base import Floats, Mask
 
 _TINY = float(np.finfo(np.float64).tiny)
 
@@ -13,7 +13,7 @@ def softmax(logits: Floats, mask: Mask) -> Floats:
     """Probabilities in proportion to exp(logits) over the valid actions. Large logits do not overflow."""
     if logits.shape != mask.shape:
         raise ValueError(f"The logits have shape {logits.shape}, and the mask {mask.shape}.")
-    return _kernels.softmax(np.ascontiguousarray(logits, np.float64), np.ascontiguousarray(mask))
+    return products.softmax(np.ascontiguousarray(logits, np.float64), np.ascontiguousarray(mask))
 
 
 def uniform(mask: Mask) -> Floats:

@@ -4,10 +4,12 @@ A solver's rounding error follows the largest value, so one unavoidable penalty 
 state. The largest values are accurate, though. With those fixed, what is left is a model of a smaller scale.
 """
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
+from fedrl.tabular._kernels.base import Floats
 from fedrl.tabular.evaluation import action_values
 from fedrl.tabular.planning import PolicyIteration, Solution
 from fedrl_envs.mdp import MDP
@@ -22,9 +24,14 @@ def smallest_reward(mdp: MDP) -> float:
     return float(sizes.min()) if len(sizes) else 1.0
 
 
-def solve_by_scales(mdp: MDP, gamma: float) -> Solution:
-    """The optimum, as accurately as float64 allows at each state's scale. The bounds are the coarsest."""
+def solve_by_scales(mdp: MDP, gamma: float, start: Mapping[str, Floats] | None = None) -> Solution:
+    """The optimum, as accurately as float64 allows at each state's scale. The bounds are the coarsest.
+
+    `start` is the state of a planner to go on from.
+    """
     planner = PolicyIteration(mdp, gamma, 0.0)
+    if start is not None:
+        planner.set_state(start)
     values, whole = planner.limit(), planner.solution
     actions, left, finest = whole.actions, mdp.mask.any(axis=1), smallest_reward(mdp)
     while (bar := _SCALE * np.abs(values[left]).max(initial=0.0)) > finest:

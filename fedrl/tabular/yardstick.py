@@ -37,13 +37,11 @@ class Yardstick:
         start = summary["uniform_value"] = self.value(uniform(self.mdp.mask))
         starts = {"gap_closed": start}
         if self.mdp.baseline is not None:
-            starts["baseline_gap_closed"] = summary["baseline_value"] = self.value_of_actions(
-                self.mdp.baseline
-            )
+            summary["baseline_value"] = self.value_of_actions(self.mdp.baseline)
+            starts["baseline_gap_closed"] = summary["baseline_value"]
         for key, start in starts.items():
             distance = self.optimal_value - start
-            if distance > 1e-10 * abs(
-                self.optimal_value
-            ):  # else the start is optimal, and there is no way to go
+            # A start that is already optimal leaves no way to go.
+            if distance > 1e-10 * abs(self.optimal_value):
                 summary[key] = 1 - summary["gap"] / distance
         return summary

@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import csr_array
 from support.mdps import cycle, dense_system, dense_values, grid, model, random_model, rows_to, scaled
 
 from fedrl.tabular import _linear
+from fedrl.tabular._sparse import Sparse
 from fedrl.tabular.evaluation import action_values, occupancy, policy_rewards, state_values
 from fedrl.tabular.policies import deterministic, softmax, uniform
 
@@ -79,6 +81,23 @@ def test_models_whose_factors_would_fill_in_are_not_factorised(mdp, monkeypatch)
     policy = random_policy(mdp)
     by_visits = occupancy(mdp, policy, 0.9999) @ policy_rewards(mdp, policy, 0.1)
     assert by_visits == pytest.approx(mdp.initial @ state_values(mdp, policy, 0.9999, 0.1), rel=1e-10)
+
+
+def test_a_drift_with_slips_is_followed_and_not_factorised(monkeypatch):
+    monkeypatch.setattr(_linear, "_sparse_lu", lambda matrix: pytest.fail("factorised"))
+    mdp = grid(100, 100, 0.1)
+    policy = deterministic(np.where(np.arange(mdp.states) % 100 < 99, 1, 3), mdp.mask)
+    by_visits = occupancy(mdp, policy, 0.999) @ policy_rewards(mdp, policy)
+    assert by_visits == pytest.approx(mdp.initial @ state_values(mdp, policy, 0.999), rel=1e-10)
+
+
+def test_a_chain_with_no_cycle_is_ordered_after_even_its_least_likely_successors():
+    rng = np.random.default_rng(0)
+    shuffled = rng.permutation(60)
+    chain = np.tril(rng.random((60, 60)) ** 9 * (rng.random((60, 60)) < 0.1))[shuffled][:, shuffled]
+    order = _linear._against_the_drift(Sparse.of(csr_array(chain)))
+    assert sorted(order) == list(range(60))
+    assert not np.triu(chain[order][:, order], 1).any()
 
 
 def test_a_dense_row_that_all_states_share_is_not_copied():

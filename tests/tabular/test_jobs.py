@@ -10,7 +10,7 @@ import pytest
 from support.jobs import command, job, metrics, policy_bytes, result_of
 
 import fedrl
-from fedrl.tabular.planning import optimal_values
+from fedrl.tabular.planning import PolicyIteration, optimal_values
 from fedrl.tabular.trainers.q_learning import model_steps
 from fedrl.tabular.yardstick import Yardstick
 from fedrl_envs.models import model_of
@@ -56,6 +56,20 @@ def test_resume_tightens_a_tolerance(tmp_path):
     tight = fedrl.resume(tmp_path, overrides=["algorithm.tolerance=1e-9"])
     assert tight.error_bound <= 1e-9 < loose.error_bound <= 10
     assert tight.gap <= 1e-9 < loose.loss_bound
+
+
+@pytest.mark.parametrize("tolerance", [None, 1e-3])
+def test_a_plan_is_scored_from_its_own_values_however_often_it_was_evaluated(
+    tmp_path, monkeypatch, tolerance
+):
+    settings = job("fedrl/RandomMDP-v0", "value-iteration", {"states": 300}, gamma=0.999, tolerance=tolerance)
+    often = fedrl.train(settings, tmp_path / "often", overrides=["evaluation.every=1"])
+    steps, step = [], PolicyIteration.step
+    monkeypatch.setattr(PolicyIteration, "step", lambda planner: steps.append(step(planner)))
+    once = fedrl.train(settings, tmp_path / "once")
+    assert len(steps) <= 2 < once.iterations
+    assert (once.value, once.optimal_value) == (often.value, often.optimal_value)
+    assert policy_bytes(tmp_path / "once") == policy_bytes(tmp_path / "often")
 
 
 def csv_job(folder, rows, name, **algorithm):

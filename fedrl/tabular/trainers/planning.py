@@ -99,7 +99,8 @@ class PlanningTrainer(Trainer):
 
     @cached_property
     def _optimum(self) -> Solution:
-        return solve_by_scales(self.model, self.gamma)
+        """It goes on from the planner's values. Ask only once those are final, or its bits may not repeat."""
+        return solve_by_scales(self.model, self.gamma, self.planner.get_state())
 
     def _solution(self) -> Solution:
         return self._optimum if self._at_rounding else self.planner.solution
@@ -107,9 +108,8 @@ class PlanningTrainer(Trainer):
     def _policy_values(self) -> NDArray[np.float64]:
         """The policy's exact values: the optimum of the model that allows nothing else."""
         actions = self._solution().actions
-        if np.array_equal(actions, self._optimum.actions):
+        if self.finished() and np.array_equal(actions, self._optimum.actions):
             return self._optimum.values
         taken = deterministic(actions, self.model.mask) > 0
-        return solve_by_scales(
-            replace(self.model, mask=taken, rewards=self.model.rewards * taken), self.gamma
-        ).values
+        only = replace(self.model, mask=taken, rewards=self.model.rewards * taken)
+        return solve_by_scales(only, self.gamma, self.planner.get_state()).values
