@@ -1,4 +1,4 @@
-"""What the simulated environments share: rendering, and a cheap check of the action."""
+"""What the environments share: rendering, and a cheap check of the action."""
 
 import operator
 from typing import Any

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -34,25 +35,45 @@ def from_arrays(
     valid = ~_forbidden(given, paid)
     if mask is not None:
         valid &= action_mask(mask, valid.shape)
-    probabilities = np.where(valid[..., None], given, np.float64(0))
-    refuse(~(probabilities >= 0), probabilities, "transitions must hold probabilities, not {}")
-    probabilities /= _totals(probabilities.sum(axis=2), np.count_nonzero(given, axis=2), valid)[..., None]
+    if not given.min() >= 0:  # It may yet be in an invalid pair.
+        wrong = valid[..., None] & ~(given >= 0)
+        refuse(wrong, given.astype(np.float64), "transitions must hold probabilities, not {}")
+    rows = chosen_entries(given, valid[..., None] & (given > 0))
+    terms = np.diff(rows.indptr)
+    with np.errstate(all="ignore"):
+        sums = given.astype(np.float64, copy=False).sum(axis=2)
+    rows.data /= _totals(sums, terms.reshape(valid.shape), valid).repeat(terms)
 
     if paid.ndim == 3:
         refuse(valid[..., None] & ~(paid < np.inf), paid, "the reward is {}")
+        probabilities = rows.toarray().reshape(given.shape)
         paid = np.einsum("sat,sat->sa", probabilities, np.where(probabilities > 0, paid, 0))
-    return from_rows(csr_array(probabilities.reshape(-1, states)), paid, valid, initial)
+    return from_rows(rows, paid, valid, initial)
+
+
+def chosen_entries(dense: NDArray[Any], chosen: NDArray[np.bool_]) -> csr_array:
+    """The `chosen` entries of an (S, A, S) array, as a float64 matrix with a row for each pair."""
+    states, actions, _ = dense.shape
+    places = np.flatnonzero(chosen)
+    starts = places.searchsorted(np.arange(states * actions + 1) * states)
+    places %= states
+    return csr_array((dense[chosen], places, starts), shape=(states * actions, states), dtype=np.float64)
 
 
 def from_outcomes(
-    states: int, actions: int, outcomes: Iterable[Outcome], initial: ArrayLike | None = None
+    states: int,
+    actions: int,
+    outcomes: Iterable[Outcome] | NDArray[np.float64],
+    initial: ArrayLike | None = None,
 ) -> MDP:
     """The model of a list of outcomes. Repeated successors add up, and a pair with no outcome is invalid."""
-    table = np.array(list(outcomes), dtype=np.float64).reshape(-1, 6)
+    table = np.array(outcomes if isinstance(outcomes, np.ndarray) else list(outcomes), np.float64).reshape(
+        -1, 6
+    )
     for column, name, count in ((0, "state", states), (1, "action", actions), (3, "next state", states)):
-        outside = ~np.isin(table[:, column], np.arange(count))
-        if outside.any():
-            raise ValueError(f"{name} {table[outside, column][0]:g} is not one of 0 to {count - 1}")
+        index = table[:, column]
+        if (outside := index != index.round().clip(0, count - 1)).any():
+            raise ValueError(f"{name} {index[outside][0]:g} is not one of 0 to {count - 1}")
     state, action, probability, successor, reward, ends = table.T
     pair = (state * actions + action).astype(np.intp)
 
@@ -79,18 +100,27 @@ def from_rows(
     one_each = np.arange(mask.size, dtype=np.int32).reshape(mask.shape)
     model = validated(MDP(rows, one_each, rewards, mask, start))
 
-    rows = model.rows
-    first_with: dict[tuple[bytes, bytes], int] = {}
-    valid = np.flatnonzero(model.mask)
-    spans = zip(valid.tolist(), rows.indptr[valid].tolist(), rows.indptr[valid + 1].tolist(), strict=True)
-    firsts = [
-        first_with.setdefault((rows.indices[begin:end].tobytes(), rows.data[begin:end].tobytes()), row)
-        for row, begin, end in spans
-    ]
-    kept, inverse = np.unique(firsts, return_inverse=True)
+    kept, inverse = np.unique(_first_alike(model.rows, np.flatnonzero(model.mask)), return_inverse=True)
     row_of = np.zeros(mask.shape, dtype=np.int32)
     row_of[model.mask] = inverse
-    return replace(model, rows=rows[kept], row_of=row_of)
+    return replace(model, rows=model.rows[kept], row_of=row_of)
+
+
+def _first_alike(rows: csr_array, among: NDArray[np.intp]) -> NDArray[np.intp]:
+    """For each row in `among`, the first that is identical. A clash of hashes only costs room."""
+    _, first, group = np.unique(_hashes(rows)[among], return_index=True, return_inverse=True)
+    firsts = among[first[group]]
+    repeats = np.flatnonzero(firsts != among)
+    clashes = repeats[np.diff((rows[among[repeats]] != rows[firsts[repeats]]).indptr) > 0]
+    firsts[clashes] = among[clashes]
+    return firsts
+
+
+def _hashes(rows: csr_array) -> NDArray[np.uint64]:
+    """Each row's bits times a random vector, modulo 2^64."""
+    bits = rows.data.view(np.uint64)
+    folded = csr_array((bits ^ (bits >> 32), rows.indices, rows.indptr), shape=rows.shape)
+    return np.asarray(folded @ np.random.default_rng(0).integers(2**64, size=rows.shape[1], dtype=np.uint64))
 
 
 def _forbidden(transitions: NDArray[np.float64], rewards: NDArray[np.float64]) -> NDArray[np.bool_]:

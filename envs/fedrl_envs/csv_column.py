@@ -12,8 +12,8 @@ class Column:
 
     name: str
     texts: list[str]
-    codes: NDArray[np.intp]
-    rows: NDArray[np.intp]
+    codes: NDArray[np.intc]
+    rows: NDArray[np.intc]
 
     def fault(self, code: int, cause: str) -> ValueError:
         """The error to raise for a text, at the first row that has it."""

@@ -18,6 +18,7 @@ from fedrl_envs.mdp import MDP
 from fedrl_envs.validation import check_pairs, sums_to_one
 
 _Indices = NDArray[np.intp]
+_Rows = NDArray[np.intc]
 _Floats = NDArray[np.float64]
 
 _SPREADSHEET_ERROR = re.compile(r"#[¡¿]?[^\W\d][\w/ ]*[!?]|#N/?[ABDV]|#GETTING_DATA|#{3,}|Err:\d{3}")
@@ -29,16 +30,18 @@ def read_csv(path: Path) -> tuple[MDP, csr_array]:
     """The model, and the (S * A, S) rewards of its transitions. The order of the rows changes no bit."""
     (source, choice, target, *numeric), delimiter = read_columns(path)
     probability, reward = read_numbers(numeric[0], numeric[1], delimiter)
+    del numeric  # Their texts are most of the memory in use.
     _check_present(source, choice, target)
     states, (state, successor) = _indexed(source, target)
     actions, (action,) = _indexed(choice)
     check_pairs(len(states), len(actions))
     rows = source.rows
-    _check_spelling("state", states, rows, [state, successor], np.intersect1d(state, successor))
+    left, reached = (np.bincount(column, minlength=len(states)) > 0 for column in (state, successor))
+    _check_spelling("state", states, rows, [state, successor], np.flatnonzero(left & reached))
     _check_spelling("action", actions, rows, [action], np.empty(0, np.intp))
 
     pair = state * len(actions) + action
-    order = np.lexsort((reward, probability, pair * len(states) + successor))
+    order = _sorting(pair * len(states) + successor, probability, reward)
     pair, successor, probability, reward = pair[order], successor[order], probability[order], reward[order]
     probability = _normalised(probability, pair, rows[order], states, actions)
 
@@ -62,7 +65,7 @@ def _check_present(source: Column, choice: Column, target: Column) -> None:
 
 def _indexed(*columns: Column) -> tuple[tuple[str, ...], list[_Indices]]:
     """The labels that the columns share, and each column as indices into them."""
-    texts = list({text for column in columns for text in column.texts})
+    texts = list(dict.fromkeys(text for column in columns for text in column.texts))
     label_of = dict(zip(texts, spelled(texts), strict=True))
     labels = ordered(label_of.values())
     index = {label: i for i, label in enumerate(labels)}
@@ -70,7 +73,7 @@ def _indexed(*columns: Column) -> tuple[tuple[str, ...], list[_Indices]]:
 
 
 def _check_spelling(
-    kind: str, labels: Sequence[str], rows: _Indices, columns: list[_Indices], trusted: _Indices
+    kind: str, labels: Sequence[str], rows: _Rows, columns: list[_Indices], trusted: _Indices
 ) -> None:
     """Refuse two labels that look like one, unless both are `trusted`. A slip would add a state silently."""
     sure = set(trusted.tolist())
@@ -88,8 +91,18 @@ def _check_spelling(
             )
 
 
+def _sorting(transition: _Indices, probability: _Floats, reward: _Floats) -> _Indices:
+    """The order by these three keys. The last two are sorted only where a transition repeats."""
+    order = transition.argsort(kind="stable")
+    same = np.diff(transition[order]) == 0
+    repeats = np.append(same, False) | np.append(False, same)
+    tied = order[repeats]
+    order[repeats] = tied[np.lexsort((reward[tied], probability[tied], transition[tied]))]
+    return order
+
+
 def _normalised(
-    probability: _Floats, pair: _Indices, rows: _Indices, states: Sequence[str], actions: Sequence[str]
+    probability: _Floats, pair: _Indices, rows: _Rows, states: Sequence[str], actions: Sequence[str]
 ) -> _Floats:
     """`probability` with rounding divided out. Any other sum than 1 is refused."""
     totals = np.bincount(pair, probability).astype(np.float64)[pair]

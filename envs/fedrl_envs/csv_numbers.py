@@ -11,8 +11,10 @@ from numpy.typing import NDArray
 from fedrl_envs.csv_column import Column
 
 _EXPONENT = r"(?:[eE][+-]?\d{1,3})?"
-_PLAIN = re.compile(rf"[+-]?(?![1-9]\d{{0,2}}[.,]\d{{3}}$)(?:\d+(?:[.,]\d*)?|[.,]\d+){_EXPONENT}")
-"""What most cells hold: a number with no format, and with one reading. 1,234 and 1.234 have two."""
+_TWOFOLD = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}$")
+"""A number with two readings, such as 1,234 or 1.234."""
+_PLAIN = re.compile(rf"(?!{_TWOFOLD.pattern})[+-]?(?:\d+(?:[.,]\d*)?|[.,]\d+){_EXPONENT}", re.ASCII)
+"""What most cells hold: a number with no format, and with one reading."""
 _FORMATTED = {
     mark: re.compile(
         rf"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group}'\u2019\s]\d{{3}})+)(?:[{mark}]\d*)?|[{mark}]\d+){_EXPONENT}"
@@ -46,7 +48,8 @@ def read_numbers(
 
 def _values(column: Column) -> tuple[NDArray[np.float64], dict[int, dict[str, float]]]:
     """The value of each text, and the readings of those that have two."""
-    values = np.array([float(t.replace(",", ".")) if _PLAIN.fullmatch(t) else math.nan for t in column.texts])
+    plain = (float(text.replace(",", ".")) if _PLAIN.fullmatch(text) else math.nan for text in column.texts)
+    values = np.fromiter(plain, np.float64, len(column.texts))
     unsure = {}
     for code in np.flatnonzero(~np.isfinite(values)).tolist():
         by_mark = readings(column.texts[code])
@@ -64,6 +67,9 @@ def _values(column: Column) -> tuple[NDArray[np.float64], dict[int, dict[str, fl
 
 def readings(text: str) -> dict[str, float]:
     """What `text` is worth under each decimal mark that it can be read with."""
+    if twofold := _TWOFOLD.fullmatch(text):
+        whole = float(text.replace(twofold[1], ""))
+        return {mark: whole / 1000 if mark == twofold[1] else whole for mark in _FORMATTED}
     text, is_money = _CURRENCY.subn(r"\1", text.replace("\u2212", "-"), count=1)
     if is_money and text in ("-", "\u2013"):  # The accounting format shows 0 as a dash.
         text = "0"

@@ -2,10 +2,12 @@
 
 import csv
 import re
+from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from io import TextIOWrapper
 from itertools import chain, count, islice
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
@@ -29,8 +31,9 @@ _NEEDED = ("state", "action", "next_state", "probability", "reward")
 _DELIMITERS = ",;\t| "
 _HEADER_WITHIN = 50
 
-_Record = tuple[int, list[str]]
-"""A row's number, as a spreadsheet shows it, and its cells."""
+_BATCH = 256
+
+_Rows = list[list[str]]
 
 
 def read_columns(path: Path) -> tuple[list[Column], str]:
@@ -50,14 +53,13 @@ def read_columns(path: Path) -> tuple[list[Column], str]:
 def _read(lines: Iterator[str]) -> tuple[list[Column], str]:
     top = list(islice(lines, _HEADER_WITHIN))
     above, delimiter = _find_header(top)
-    records = _records(chain(top[above:], lines), delimiter, above)
-    places, width = _places(*next(records))
-    first = list(islice(records, _HEADER_WITHIN))
-    if not first:
-        raise ValueError("there are no transitions below the header")
-    if _has_row_names([cells for _, cells in first], places, width, quoted=top[above].startswith('"')):
+    batches = _batches(chain(top[above:], lines), delimiter, above)
+    header, *first = next(batches)
+    places, width = _places(above + 1, header)
+    sample = [cells for cells in first if not _is_blank(cells)][:_HEADER_WITHIN]
+    if _has_row_names(sample, places, width, quoted=top[above].startswith('"')):
         places, width = [place + 1 for place in places], width + 1
-    return _columns(chain(first, records), places, width), delimiter
+    return _columns(chain([first], batches), above + 2, places, width), delimiter
 
 
 def _letters(heading: str) -> str:
@@ -86,15 +88,24 @@ def _find_header(lines: list[str]) -> tuple[int, str]:
     return best
 
 
-def _records(lines: Iterable[str], delimiter: str, row: int) -> Iterator[_Record]:
-    """The rows that are not empty, numbered on from `row`."""
-    try:
-        for cells in csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True):
-            row += 1
-            if "".join(cells).strip():
-                yield row, cells
-    except csv.Error as error:
-        raise ValueError(f"row {row + 1}: a quotation mark is unclosed or misplaced ({error})") from error
+def _batches(lines: Iterable[str], delimiter: str, above: int) -> Iterator[_Rows]:
+    """The rows, empty ones too, in lists. Python code that ran for each row would take most of the time."""
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    while True:
+        batch: _Rows = []
+        try:
+            batch.extend(islice(reader, _BATCH))
+        except csv.Error as error:
+            row = above + len(batch) + 1
+            raise ValueError(f"row {row}: a quotation mark is unclosed or misplaced ({error})") from error
+        if not batch:
+            return
+        above += len(batch)
+        yield batch
+
+
+def _is_blank(cells: list[str]) -> bool:
+    return not "".join(cells).strip()
 
 
 def _places(row: int, header: list[str]) -> tuple[list[int], int]:
@@ -119,7 +130,7 @@ def _places(row: int, header: list[str]) -> tuple[list[int], int]:
     return places, len(header)
 
 
-def _has_row_names(rows: list[list[str]], places: list[int], width: int, quoted: bool) -> bool:
+def _has_row_names(rows: _Rows, places: list[int], width: int, quoted: bool) -> bool:
     """Whether R's write.table has put a name before each row, with no heading above it.
 
     A spare cell may as well be the last one. So the first cells must look like R's names, and the rows must
@@ -138,27 +149,31 @@ def _has_row_names(rows: list[list[str]], places: list[int], width: int, quoted:
     )
 
 
-def _columns(records: Iterator[_Record], places: list[int], width: int) -> list[Column]:
+def _columns(batches: Iterable[_Rows], row: int, places: list[int], width: int) -> list[Column]:
+    """`row` is the number of the first row, as a spreadsheet shows it."""
     known: list[dict[str, int]] = [defaultdict(count().__next__) for _ in places]
-    rows: list[int] = []
-    codes: list[list[int]] = [[] for _ in places]
-    while batch := list(islice(records, 256)):
-        rows += [row for row, _ in batch]
-        table = [cells if len(cells) == width else _fitted(row, cells, width) for row, cells in batch]
+    rows, codes = array("i"), [array("i") for _ in places]
+    for batch in batches:
+        numbers: Iterable[int] = range(row, row := row + len(batch))
+        if set(map(len, batch)) != {width} or not all(map(str.strip, map(itemgetter(places[0]), batch))):
+            kept = {n: cells for n, cells in zip(numbers, batch, strict=True) if not _is_blank(cells)}
+            numbers, batch = kept, [_fitted(number, cells, width) for number, cells in kept.items()]
+        rows.extend(numbers)
         for place, code_of, listed in zip(places, known, codes, strict=True):
-            listed += [code_of[cells[place].strip()] for cells in table]
+            listed.fromlist(list(map(code_of.__getitem__, map(str.strip, map(itemgetter(place), batch)))))
+    if not rows:
+        raise ValueError("there are no transitions below the header")
 
-    numbers = np.array(rows, np.intp)
     columns = []
     for name, code_of, listed in zip(_NEEDED, known, codes, strict=True):
-        columns.append(Column(name, list(code_of), np.array(listed, np.intp), numbers))
+        columns.append(Column(name, list(code_of), np.asarray(listed), np.asarray(rows)))
         if "" in code_of:
             raise columns[-1].fault(code_of[""], "is empty; every row needs all five cells")
     return columns
 
 
 def _fitted(row: int, cells: list[str], width: int) -> list[str]:
-    if "".join(cells[width:]).strip():
+    if not _is_blank(cells[width:]):
         raise ValueError(
             f"row {row}: there are {len(cells)} cells under {width} headings; "
             "give every column a heading (in R, write with row.names = FALSE), "

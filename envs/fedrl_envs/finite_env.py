@@ -3,17 +3,16 @@
 from functools import cached_property
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 from gymnasium.spaces import Discrete
 from numpy.typing import NDArray
 
-from fedrl_envs.arguments import one_of
+from fedrl_envs.base import DrawnEnv, action_index
 from fedrl_envs.drawing import Image, draw_states
 from fedrl_envs.mdp import MDP
 
 
-class FiniteEnv(gym.Env[int, int]):
+class FiniteEnv(DrawnEnv):
     """Steps `model`. The observation is the state's index, and `info["action_mask"]` marks valid actions.
 
     An episode terminates on reaching a state with no valid action, or with the probability that a row lacks
@@ -21,12 +20,9 @@ class FiniteEnv(gym.Env[int, int]):
     pays the lowest expected reward in the model, or 0 if that is lower, so it never beats a valid one.
     """
 
-    metadata = {"render_modes": ["rgb_array"], "render_fps": 4}  # noqa: RUF012
-
     def __init__(self, model: MDP, render_mode: str | None = None) -> None:
-        one_of("render_mode", render_mode, [None, *self.metadata["render_modes"]])
+        super().__init__(render_mode)
         self.model = model
-        self.render_mode = render_mode
         self.observation_space = Discrete[Any](model.states)
         self.action_space = Discrete[Any](model.actions)
         self.state = 0
@@ -40,9 +36,7 @@ class FiniteEnv(gym.Env[int, int]):
         return self.state, self._info()
 
     def step(self, action: int) -> tuple[int, float, bool, bool, dict[str, Any]]:
-        if not self.action_space.contains(action):
-            raise ValueError(f"action {action!r} is not in {self.action_space}")
-        state, action, mask = self.state, int(action), self.model.mask
+        state, action, mask = self.state, action_index(action, self.model.actions), self.model.mask
         if not mask[state, action]:
             terminal = not mask[state].any()
             return state, 0.0 if terminal else self._invalid_reward, terminal, False, self._info()
@@ -51,9 +45,6 @@ class FiniteEnv(gym.Env[int, int]):
         self.state = state if successor is None else successor
         terminated = successor is None or not mask[successor].any()
         return self.state, self._reward(state, action, self.state), terminated, False, self._info()
-
-    def render(self) -> Any:
-        return self._draw() if self.render_mode == "rgb_array" else None
 
     def _reward(self, state: int, action: int, successor: int) -> float:
         """What a transition pays. An override must average to `model.rewards`."""
@@ -64,7 +55,7 @@ class FiniteEnv(gym.Env[int, int]):
 
     def _sample_successor(self, state: int, action: int) -> int | None:
         rows, row = self.model.rows, self.model.row_of[state, action]
-        begin, end = rows.indptr[row : row + 2]
+        begin, end = rows.indptr[row : row + 2].tolist()
         entry = begin + rows.data[begin:end].cumsum().searchsorted(self.np_random.random(), side="right")
         return int(rows.indices[entry]) if entry < end else None
 

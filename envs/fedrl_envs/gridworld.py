@@ -94,11 +94,13 @@ class GridWorldEnv(FiniteEnv):
 @lru_cache(maxsize=2)
 def _dynamics(grid: GridMap, slip: float) -> MDP:
     """The model with no rewards. Cached, so that the tasks on a map hold the same arrays."""
-    state_at = {(y, x): state for state, (y, x) in enumerate(np.argwhere(grid.is_open).tolist())}
-    outcomes = []
-    for (y, x), state in state_at.items():
-        reached = [state_at.get((y + dy, x + dx), state) for dy, dx in _MOVES]
-        for action in range(4):
-            for turn, probability in ((0, 1 - slip), (-1, slip / 2), (1, slip / 2)):
-                outcomes.append((state, action, probability, reached[(action + turn) % 4], 0.0, False))
-    return from_outcomes(len(state_at), 4, outcomes, grid.initial())
+    y, x = np.nonzero(grid.is_open)
+    states, actions = np.arange(len(y)), np.arange(4)
+    state_at = np.full(np.add(grid.is_open.shape, 1), -1)  # The spare row and column lie beyond both edges.
+    state_at[y, x] = states
+    beside = np.stack([state_at[y + dy, x + dx] for dy, dx in _MOVES], axis=1)
+    reached = np.where(beside < 0, states[:, None], beside)
+    successors = reached[:, (actions[:, None] + (0, -1, 1)) % 4]
+    chances = (1 - slip, slip / 2, slip / 2)
+    outcomes = np.broadcast_arrays(states[:, None, None], actions[:, None], chances, successors, 0.0, False)
+    return from_outcomes(len(states), 4, np.stack(outcomes, axis=-1), grid.initial())

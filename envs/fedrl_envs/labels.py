@@ -42,7 +42,7 @@ def ordered(labels: Iterable[str]) -> tuple[str, ...]:
             return False, value, label
         return True, re.sub(r"[0-9]+", lambda digits: digits[0].zfill(30), label.casefold()), label
 
-    return tuple(sorted(set(labels), key=rank))
+    return tuple(sorted(dict.fromkeys(labels), key=rank))
 
 
 def likenesses(label: str) -> list[object]:

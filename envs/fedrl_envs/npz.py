@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from fedrl_envs.arguments import known_names
-from fedrl_envs.build import from_arrays
+from fedrl_envs.build import chosen_entries, from_arrays
 from fedrl_envs.mdp import MDP
 from fedrl_envs.validation import check_pairs, shaped
 
@@ -33,7 +33,7 @@ def read_npz(path: Path, layout: str) -> tuple[MDP, csr_array | None]:
     model = from_arrays(transitions, rewards, arrays.get("initial"), arrays.get("mask"))
     if rewards.ndim == 2:
         return model, None
-    return model, csr_array(np.where(transitions > 0, rewards, np.float64(0)).reshape(-1, model.states))
+    return model, chosen_entries(rewards, transitions > 0)
 
 
 def _load(path: Path, layout: str) -> dict[str, NDArray[Any]]:

@@ -235,6 +235,13 @@ def test_a_wrong_file_is_refused_with_the_row_and_the_cause(load, text, cause):
         load(text)
 
 
+@pytest.mark.parametrize("filler", ["new,run,new,0,0\n", "\n", " ,,,,\n", "new,run,new,0,0,,\n"])
+@pytest.mark.parametrize("fault", ["new,run,new,x,0", ",run,new,0,0", "new,run,new,0,0,7", 'new,"run'])
+def test_rows_are_numbered_far_into_a_file(load, filler, fault):
+    with pytest.raises(ValueError, match=r"plant\.csv: row 607: "):
+        load(CLEAN + filler * 600 + fault)
+
+
 @pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
 @pytest.mark.parametrize(("encoding", "line"), [("cp1252", 2007), ("utf-16", 1)])
 def test_another_encoding_is_refused_by_line(make, encoding, line, ending):

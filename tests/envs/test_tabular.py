@@ -4,7 +4,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from fedrl_envs import model_of
+from fedrl_envs import build, model_of
 
 P = np.array([[[0.5, 0.5, 0], [0, 0, 1]], [[0.5, 0.5, 0], [1, 0, 0]], [[0, 0, 1], [0.25, 0, 0.75]]])
 R = np.array([[1.0, 2], [3, -4], [5, 6]])
@@ -37,6 +37,18 @@ def test_identical_rows_are_stored_once(load):
     np.testing.assert_array_equal(dense(model), P)
     np.testing.assert_array_equal(model.rewards, R)
     np.testing.assert_allclose(model.initial, 1 / 3)
+
+
+@pytest.mark.parametrize("clashing", [False, True])
+def test_rows_that_differ_in_one_bit_stay_apart(load, monkeypatch, clashing):
+    if clashing:
+        monkeypatch.setattr(build, "_hashes", lambda rows: np.zeros(rows.shape[0], np.uint64))
+    rng = np.random.default_rng(0)
+    kinds = np.array([np.roll([0.5 + bit, 0.5 - bit, 0, 0], by) for bit in (0, 2.0**-53) for by in range(4)])
+    transitions = kinds[rng.permutation(40).reshape(4, 10) % 8]
+    model = model_of(load(transitions=transitions, rewards=np.zeros((4, 10))))
+    np.testing.assert_array_equal(dense(model), transitions)
+    assert model.rows.shape[0] == (36 if clashing else 8)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
