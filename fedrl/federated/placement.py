@@ -3,14 +3,23 @@
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
-from fedrl.environments import user_modules
 from fedrl.federated.agent import Agent, Host
-from fedrl.federated.messages import Agents, Replies, Request
+from fedrl.federated.messages import Agents, Replies, Request, ScoreRequest
 from fedrl.federated.server import Server, ServerState
 from fedrl.job.schema import Job
 from fedrl.runs.trainer import warn_unused
+from fedrl.user_code import user_modules
+
+
+class Personal(NamedTuple):
+    """What the agents have made of the final policy."""
+
+    states: list[ServerState]
+    """Empty where the agents keep their policies to themselves."""
+    scores: dict[int, float]
+    """By agent, from those that keep theirs."""
 
 
 class Placement(Agents, Protocol):
@@ -18,11 +27,23 @@ class Placement(Agents, Protocol):
 
     def play(self, state: ServerState, until: int) -> tuple[ServerState, list[dict[str, Any]]]: ...
 
+    def hand_over(self, server: Server, final: ScoreRequest, rounds: int) -> Personal:
+        """Give each agent the final policy, to train it on alone for `rounds`, which may be 0."""
+        ...
+
+
+class OwnPlacement(Placement, Protocol):
+    """Of agents whose own policies the trainer may see."""
+
     def play_alone(self, states: list[ServerState], until: int) -> list[ServerState]: ...
+
+    def hand_over(self, server: Server, final: ScoreRequest, rounds: int) -> Personal:
+        starts = [server.start(final.parameters)] * len(server.names)
+        return Personal(self.play_alone(starts, rounds) if rounds else [], {})
 
 
 @dataclass(frozen=True)
-class InProcess:
+class InProcess(OwnPlacement):
     server: Server
     host: Host
 

@@ -13,7 +13,7 @@ from fedrl.errors import RunError
 from fedrl.federated.families import Family, family_for
 from fedrl.federated.judge import Judge
 from fedrl.federated.members import shares_of
-from fedrl.federated.placement import Placement
+from fedrl.federated.placement import OwnPlacement, Placement
 from fedrl.federated.roster import OwnAgents, Roster
 from fedrl.federated.rules import Vector
 from fedrl.federated.server import Server, ServerState
@@ -102,6 +102,7 @@ class FederatedTrainer(_Federation):
         super().__init__(job, roster)
         self.state = self._start
         self._missed = {kind: Counter[str]() for kind in _ABSENCES}
+        self._told_scores: dict[int, float] = {}
 
     @property
     def position(self) -> int:
@@ -129,11 +130,11 @@ class FederatedTrainer(_Federation):
 
     def conclude(self) -> None:
         """Personalisation starts from the shared policy each time, and so is no part of the state."""
-        if rounds := self.settings.personalize:
-            start = self.server.start(self.state.parameters)
-            self._own = self._placement.play_alone([start] * len(self.server.names), rounds)
-            if failed := self._behind(rounds):
-                log.warning("Personalisation was not finite for %s. The shared policy stands in.", failed)
+        rounds = self.settings.personalize
+        final = self.judge.request(self.state.parameters, self.job.evaluation, final=True)
+        self._own, self._told_scores = self._placement.hand_over(self.server, final, rounds)
+        if self._own and (failed := self._behind(rounds)):
+            log.warning("Personalisation was not finite for %s. The shared policy stands in.", failed)
 
     def summary(self) -> Metrics:
         table, key = self._table(self.state.parameters, final=True), self.judge.key
@@ -150,6 +151,8 @@ class FederatedTrainer(_Federation):
             ]
             columns[f"personal_{key}"] = own
             summary["personal_env_steps"] = sum(state.totals["env_steps"] for state in self._own)
+        elif self._told_scores:
+            columns[f"personal_{key}"] = [self._told_scores.get(agent) for agent in range(len(table))]
         return {**summary, "agents": self._agent_rows(**columns)}
 
     def policy(self) -> Policy:
@@ -167,6 +170,8 @@ class FederatedTrainer(_Federation):
 
 class LocalTrainer(_Federation):
     """`local-pg`: a policy for each agent. Its score is the mean over those policies of their mean score."""
+
+    _placement: OwnPlacement
 
     def __init__(self, job: Job, roster: Roster) -> None:
         super().__init__(job, roster)

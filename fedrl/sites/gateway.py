@@ -13,7 +13,7 @@ from google.protobuf.message import DecodeError
 from fedrl.errors import InputError
 from fedrl.sites.codec import LIMITS, PROTOCOL, SERVICE
 from fedrl.sites.credentials import digest
-from fedrl.sites.switchboard import SessionError, Switchboard
+from fedrl.sites.switchboard import FailedError, SessionError, Switchboard
 from fedrl.sites.wire_pb2 import Answer, Hello, Seat, Session, Spaces
 
 log = logging.getLogger("fedrl")
@@ -41,6 +41,8 @@ def gateway(
             except (InputError, DecodeError) as error:
                 log.warning("Refused %s: %s", seat.name, error)
                 context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error))
+            except FailedError:  # the cause is not passed on, since it may be about another site
+                context.abort(grpc.StatusCode.ABORTED, "The run has failed.")
             except SessionError as error:
                 if error.superseded:
                     context.abort(

@@ -65,6 +65,11 @@ class Link:
             return RejoinError()
         if code in ("UNAUTHENTICATED", "INVALID_ARGUMENT", "ALREADY_EXISTS", "RESOURCE_EXHAUSTED"):
             return InputError(f"The server refused this site. {details}")
+        if code == "ABORTED":
+            return RunError(
+                f"The run on the server at {self._address} has failed, and its operator has the cause. "
+                "If it is started again, the same command rejoins."
+            )
         if code == "UNIMPLEMENTED":
             return InputError(f"{self._address} is no fedrl server of this protocol version.")
         if any(sign in details.lower() for sign in ("verify", "verification", "peer name", "wrong_version")):

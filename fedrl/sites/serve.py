@@ -1,17 +1,14 @@
 """`fedrl.serve`: the usual federated trainer, with its agents at sites."""
 
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from fedrl.errors import InputError, Interrupted
-from fedrl.federated.families import Family, family_for
-from fedrl.federated.members import Terms, named_entries
-from fedrl.federated.messages import Replies, Request, ScoreRequest
-from fedrl.federated.placement import Placement
-from fedrl.federated.server import Server, ServerState
+from fedrl.federated.families import family_for
+from fedrl.federated.members import named_entries
 from fedrl.federated.trainer import FederatedTrainer
 from fedrl.job.federated import FederatedSettings
 from fedrl.job.load import JobSource, load_job
@@ -21,13 +18,13 @@ from fedrl.runs.directory import SITES_FILE, Result, RunDirectory
 from fedrl.runs.location import local_only
 from fedrl.runs.run import Run
 from fedrl.runs.trainer import Metrics
-from fedrl.runs.watcher import Callback, ProgressCallback, watching
+from fedrl.runs.watcher import Callback, ProgressCallback, Watcher, watching
 from fedrl.sites import DEFAULT_ADDRESS, codec
 from fedrl.sites.credentials import read_credentials, write_credentials
 from fedrl.sites.gateway import gateway
+from fedrl.sites.roster import Sites
 from fedrl.sites.switchboard import Switchboard
-from fedrl.sites.wire_pb2 import Seat, Spaces, Task
-from fedrl_envs.mdp import MDP
+from fedrl.sites.wire_pb2 import Seat, Spaces
 
 PRIVATE_ENV = "the sites' own envs"
 
@@ -66,33 +63,61 @@ def serve(
         if stored.exists() and (finished := _finished(directory, loaded)):
             return finished
 
-        def heed() -> None:
-            if watcher.stop.is_set():
-                raise Interrupted("Stopped. The same command goes on, and the sites wait for it.")
-
-        board = Switchboard([str(entry.name) for entry in entries], settings.timeout, settings.quorum, heed)
+        names = [str(entry.name) for entry in entries]
+        board = Switchboard(names, settings.timeout, settings.quorum, partial(_heed, watcher))
         if stored.exists():
             board.agreed = Spaces.FromString(stored.read_bytes())
-        wishes = {
-            "wants_network": settings.asks_for_network,
-            "wants_dynamics_digest": settings.lr is None and not settings.asks_for_network,
-        }
-        seats = [Seat(name=entry.name, number=number, **wishes) for number, entry in enumerate(entries)]
-        with gateway(board, seats, secrets, listen) as port:
+        with gateway(board, _seats(names, settings), secrets, listen) as port:
             if listening:
                 listening(port)
-            sites = _Sites(board, entries, board.agree())
-            resolved = family_for(loaded, sites.terms, len(entries)).job  # as its checkpoints have it
-            with Run.opened(resolved, directory, build=lambda job: _SitesTrainer(job, sites)) as run:
-                assert board.agreed is not None
-                with replacing(stored) as draft:
-                    draft.write_bytes(board.agreed.SerializeToString())
-                while not run.done:
-                    heed()
-                    watcher.report(run.step(), run.loop.progress())
-                result = run.finish()
-            board.dismiss(sites.final_task(Task.LEAVE))
-            return result
+            return _federate(loaded, entries, board, directory, watcher)
+
+
+def _federate(
+    job: Job, entries: list[Agent], board: Switchboard, directory: RunDirectory, watcher: Watcher
+) -> Result:
+    # If a restart is refused, the sites wait for the corrected command. Any other failure ends them too.
+    restarting = board.agreed is not None
+    try:
+        sites = Sites(board, entries, board.agree())
+        resolved = family_for(job, sites.terms, len(entries)).job  # as its checkpoints have it
+        with Run.opened(resolved, directory, build=partial(FederatedTrainer, roster=sites)) as run:
+            restarting = False
+            assert board.agreed is not None
+            with replacing(directory.path / SITES_FILE) as draft:
+                draft.write_bytes(board.agreed.SerializeToString())
+            while not run.done:
+                _heed(watcher)
+                watcher.report(_step(run), run.loop.progress())
+            result = run.finish()
+    except Exception:
+        if not restarting:
+            board.dismiss(None)
+        raise
+    sites.dismiss()
+    return result
+
+
+def _step(run: Run) -> list[Metrics]:
+    """A stop cuts short the wait for a site, and so the step. What came before the step is saved."""
+    before = run.loop.get_state()
+    try:
+        return run.step()
+    except Interrupted:
+        run.loop.set_state(before)
+        run.save()
+        raise
+
+
+def _heed(watcher: Watcher) -> None:
+    if watcher.stop.is_set():
+        raise Interrupted("Stopped. The same command goes on, and the sites wait for it.")
+
+
+def _seats(names: list[str], settings: FederatedSettings) -> list[Seat]:
+    network = settings.asks_for_network
+    wishes = {"wants_network": network, "wants_dynamics_digest": settings.lr is None and not network}
+    return [Seat(name=name, number=number, **wishes) for number, name in enumerate(names)]
 
 
 def _finished(directory: RunDirectory, job: Job) -> Result | None:
@@ -117,58 +142,3 @@ def _server_job(source: JobSource, overrides: Sequence[str]) -> Job:
         for entry in named_entries(job)
     ]
     return job.model_copy(update={"env": type(job.env)(id=PRIVATE_ENV), "agents": entries})
-
-
-class _Sites:
-    """The roster and the placement of agents that dial in."""
-
-    def __init__(self, board: Switchboard, entries: list[Agent], terms: Terms) -> None:
-        self.board, self.entries, self.terms = board, entries, terms
-        self.models: list[MDP] = []
-        self.final: ScoreRequest | None = None
-
-    def placed(
-        self, server: Server, family: Family, address: str | None
-    ) -> AbstractContextManager[Placement]:
-        if len(family.start) > codec.MAX_PARAMETERS:
-            raise InputError(
-                f"The policy has {len(family.start):,} parameters, and sites take {codec.MAX_PARAMETERS:,}."
-            )
-        self._server = server
-        self.board.brief([codec.settings_of(family, entry.local_steps) for entry in self.entries])
-        return nullcontext(self)
-
-    def ask(self, request: Request, agents: Sequence[int]) -> Replies:
-        due = codec.SCORES if isinstance(request, ScoreRequest) else request.parameters
-        return self.board.ask(codec.task_of(request), agents, due)
-
-    def final_task(self, kind: Any) -> Task:
-        assert self.final is not None
-        task = codec.task_of(self.final)
-        task.kind = kind
-        return task
-
-    def play(self, state: ServerState, until: int) -> tuple[ServerState, list[dict[str, Any]]]:
-        return self._server.play(state, self, until)
-
-    def play_alone(self, states: list[ServerState], until: int) -> list[ServerState]:
-        raise AssertionError("Sites personalise by themselves, and keep the outcome.")
-
-
-class _SitesTrainer(FederatedTrainer):
-    def __init__(self, job: Job, sites: _Sites) -> None:
-        super().__init__(job, sites)
-        self._sites = sites
-
-    def conclude(self) -> None:
-        """Hand each site the final policy."""
-        self._sites.final = self.judge.request(self.state.parameters, self.job.evaluation, final=True)
-        task = self._sites.final_task(Task.KEEP)
-        replies = self._sites.board.ask(task, range(len(self.server.names)), codec.SCORES)
-        self._personal = dict(zip(replies.agents.tolist(), replies.vectors[:, 0].tolist(), strict=True))
-
-    def summary(self) -> Metrics:
-        summary = super().summary()
-        for number, row in enumerate(summary["agents"] if self.settings.personalize else ()):
-            row[f"personal_{self.judge.key}"] = self._personal.get(number)
-        return summary

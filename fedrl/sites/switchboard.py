@@ -34,6 +34,10 @@ class SessionError(Exception):
         self.superseded = superseded
 
 
+class FailedError(Exception):
+    """The run has failed, and the server is about to exit."""
+
+
 @dataclass
 class _Seat:
     name: str
@@ -63,7 +67,7 @@ class Switchboard:
         self._settings: list[Settings] = []
         self._due: Vector = codec.SCORES
         self._tasks = self._awaited = 0
-        self._closed = False
+        self._closed = self._failed = False
 
     def join(self, number: int, spaces: Spaces) -> int:
         codec.terms_in(spaces)
@@ -84,7 +88,7 @@ class Switchboard:
         seat = self._seats[number]
 
         def has_news() -> bool:
-            return seat.task is not None or seat.session != answer.session or self._closed
+            return seat.task is not None or seat.session != answer.session or self._closed or self._failed
 
         with self._lock:
             if answer.session == seat.session != 0:
@@ -94,9 +98,11 @@ class Switchboard:
             if not answer.session == seat.session != 0:
                 raise SessionError(answer.session in seat.sessions)
             task = seat.task or Task()
-            if task.kind == Task.LEAVE:
+            if task.kind == Task.LEAVE or self._failed:
                 seat.left = True
                 self._news.notify()
+            if self._failed:
+                raise FailedError
             if task.kind != Task.WAIT and not seat.briefed:
                 seat.briefed, task = True, Task.FromString(task.SerializeToString())
                 task.settings.CopyFrom(self._settings[number])
@@ -141,9 +147,10 @@ class Switchboard:
             [Replies(np.array([number]), vector[None], steps) for number, (vector, steps) in answered]
         )
 
-    def dismiss(self, farewell: Task) -> None:
-        """Tell the sites that the run is over, and give those that have joined a while to hear it."""
+    def dismiss(self, farewell: Task | None) -> None:
+        """Give the sites a while to hear that the run is over, or with None that it has failed."""
         with self._lock:
+            self._failed = farewell is None
             for seat in self._seats:
                 seat.task = farewell
                 seat.has_task.notify_all()

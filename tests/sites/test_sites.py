@@ -1,38 +1,53 @@
 """Federations over gRPC and TLS, on loopback."""
 
 import json
-import socket
-import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from pathlib import Path
 from queue import Queue
+from threading import Event
 
 import numpy as np
 import pytest
 from grpc_tools import protoc
-from support.jobs import FEDRL, command, federation, metrics, policy_bytes, random_job, rewarded, write_job
+from support import faults
+from support.faults import ENDLESS, reserved_address, saved_position, wait_for
+from support.jobs import (
+    command,
+    federation,
+    metrics,
+    policy_bytes,
+    random_job,
+    result_of,
+    rewarded,
+    write_job,
+)
 
 import fedrl
 from fedrl.environments import make_env
+from fedrl.errors import Interrupted
 from fedrl.federated.members import member_of
 from fedrl.job.load import load_job
 from fedrl.job.schema import Agent
 from fedrl.sites import codec, wire_pb2
 from fedrl.sites.credentials import read_credentials
+from fedrl.sites.join import _Site
 from fedrl.sites.link import Link
 from fedrl.sites.wire_pb2 import Answer, Hello, Spaces, Task
 
 
 class Federation:
-    def __init__(self, job, folder, threads):
-        self.job, self.folder, self.threads = job, folder, threads
+    def __init__(self, job, folder, threads, address):
+        self.job, self.folder, self.threads, self.address = job, folder, threads, address
         self.files = fedrl.make_credentials(job, folder / "keys")
         ports = Queue()
-        options = {"credentials": self.files["server"], "listen": "127.0.0.1:0", "listening": ports.put}
-        self.server = threads.submit(fedrl.serve, job, folder / "server", **options)
-        self.address = f"127.0.0.1:{ports.get(timeout=60)}"
+        self.server = threads.submit(self.serve, listening=ports.put)
+        assert address.endswith(f":{ports.get(timeout=60)}")
+
+    def serve(self, **options):
+        options |= {"credentials": self.files["server"], "listen": self.address}
+        return fedrl.serve(self.job, self.folder / "server", **options)
 
     def join(self, number, job=None, credentials=None):
         options = {
@@ -55,8 +70,9 @@ class Federation:
 @contextmanager
 def serving(job, folder):
     threads = ThreadPoolExecutor(10)
-    yield Federation(job, folder, threads)
-    threads.shutdown()
+    with reserved_address() as address:
+        yield Federation(job, folder, threads, address)
+        threads.shutdown()
 
 
 def shared_scores(directory, observation):
@@ -92,56 +108,78 @@ def test_sites_end_with_the_bits_and_scores_of_one_process(tmp_path, job, observ
         assert (own[0] == own[1]).all()
 
 
-def test_four_sites_match_ray_though_one_and_then_the_server_are_killed(tmp_path):
-    job = {**random_job(4, rounds=250), "resources": {}, "checkpoint": {"every": 50}}
+def test_the_commands_end_with_the_same_bits_though_a_site_and_then_the_server_are_killed(tmp_path):
+    job = {**random_job(2, rounds=ENDLESS), "checkpoint": {"every": 20}, "evaluation": {"every": 50}}
     file, out = write_job(tmp_path, job), tmp_path / "server"
     files = json.loads(command("credentials", file, "--out", tmp_path / "keys", "--json").stdout)
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        address = f"127.0.0.1:{free.getsockname()[1]}"
 
-    with ExitStack() as stack:
+    with reserved_address() as address, ExitStack() as stack:
 
-        def start(*arguments):
-            process = stack.enter_context(
-                subprocess.Popen([*FEDRL, *arguments], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-            )
-            stack.callback(process.kill)
-            return process
+        def start(verb, credentials, *arguments):
+            return stack.enter_context(faults.running(verb, file, "--credentials", credentials, *arguments))
 
-        def start_server():
-            return start("serve", file, "--credentials", files["server"], "--listen", address, "--out", out)
+        def start_server(*overrides):
+            return start("serve", files["server"], "--listen", address, "--out", out, *overrides)
 
-        def start_site(number):
-            token = files["sites"][f"agent-{number}"]
-            return start(
-                "join", file, "--credentials", token, "--server", address, "--out", tmp_path / str(number)
-            )
+        def start_site(name):
+            return start("join", files["sites"][name], "--server", address, "--out", tmp_path / name)
 
-        def kill_after(process, rounds):
-            while (
-                not (out / "metrics.jsonl").exists()
-                or (out / "metrics.jsonl").read_text().count("\n") < rounds
-            ):
-                assert server.poll() is None
-                time.sleep(0.01)
+        def kill_later(process):
+            before = saved_position(out)
+            wait_for(lambda: saved_position(out) > before + 20, server)
             process.kill()
             assert process.wait() == -9
 
-        server, sites = start_server(), [start_site(number) for number in range(4)]
-        kill_after(sites[2], 30)
-        sites[2] = start_site(2)
-        kill_after(server, 130)
-        server = start_server()
-        for process in (server, *sites):
-            assert process.wait(300) == 0
+        server, sites = start_server(), [start_site(name) for name in files["sites"]]
+        kill_later(sites[1])
+        sites[1] = start_site("agent-1")
+        kill_later(server)
+        saved = saved_position(out)
+        budget = f"algorithm.rounds={saved + 5}"
+        server = start_server(budget)
+        assert [process.wait(300) for process in (server, *sites)] == [0, 0, 0]
 
-    on_ray = fedrl.train(job, tmp_path / "ray").directory
-    assert {policy_bytes(run) for run in (out, *(tmp_path / str(n) for n in range(4)))} == {
-        policy_bytes(on_ray)
-    }
-    assert [row["update_norm"] for row in metrics(out)] == [row["update_norm"] for row in metrics(on_ray)]
-    assert json.loads((out / "result.json").read_text())["resumed_from"] >= 100
-    assert "fedrl serve" in command("resume", out).stderr
+    whole = fedrl.train(job, tmp_path / "whole", overrides=[budget]).directory
+    assert {policy_bytes(tmp_path / name) for name in ("server", *files["sites"])} == {policy_bytes(whole)}
+    assert [row["update_norm"] for row in metrics(out)] == [row["update_norm"] for row in metrics(whole)]
+    assert result_of(out)["resumed_from"] == saved
+    with pytest.raises(fedrl.InputError, match="fedrl serve"):
+        fedrl.resume(out)
+
+
+@pytest.mark.parametrize("kind", [Task.UPDATE, Task.SCORE])
+def test_a_server_that_is_stopped_while_it_waits_repeats_no_finished_step(tmp_path, monkeypatch, kind):
+    job = {**random_job(1, rounds=6), "evaluation": {"every": 1}}
+    stop, released, answer = Event(), Event(), _Site._answer
+
+    def stalling(site, task):
+        if task.kind == kind and (tmp_path / "server/metrics.jsonl").read_text().count("\n") == 3:
+            if not released.is_set():
+                stop.set()
+            released.wait(60)
+        return answer(site, task)
+
+    monkeypatch.setattr(_Site, "_answer", stalling)
+    monkeypatch.setattr("fedrl.runs.watcher.stop_requests", lambda: nullcontext(stop))
+    with serving(job, tmp_path) as running:
+        running.join(0)
+        assert isinstance(running.server.exception(120), Interrupted)
+        stop.clear(), released.set()
+        with pytest.raises(fedrl.InputError, match="gamma"):  # and the site waits on
+            running.serve(overrides=["algorithm.gamma=0.5"])
+        assert running.serve().resumed_from == 3
+    whole = fedrl.train(job, tmp_path / "whole").directory
+    assert policy_bytes(tmp_path / "site-0") == policy_bytes(whole)
+    assert [row["rounds"] for row in metrics(tmp_path / "server")] == [1, 2, 3, 4, 5, 6]
+
+
+def test_sites_hear_that_the_run_has_failed(tmp_path):
+    job = federation("support.probes:Echo-v0", [rewarded("troubled", flag="", trouble="nan")] * 2, rounds=2)
+    with serving(job, tmp_path) as running:
+        for site in [running.join(0), running.join(1)]:
+            with pytest.raises(fedrl.RunError, match=r"run on the server .* has failed"):
+                site.result()
+    assert "not finite" in str(running.server.exception())
 
 
 def test_each_kind_of_refusal_is_clear_and_the_federation_goes_on(tmp_path, monkeypatch):
@@ -218,8 +256,7 @@ def test_a_site_that_is_slow_to_the_end_still_gets_the_policy(tmp_path):
     )
     with serving(job, tmp_path) as running:
         _, slow = running.join(0), running.join(1)
-        while not (tmp_path / "server/report.html").exists():
-            time.sleep(0.01)
+        wait_for((tmp_path / "server/report.html").exists)
         flag.unlink()
     assert (running.result().unscored, slow.result().algorithm) == (["agent-1"], "fedavg-pg")
     assert policy_bytes(slow.result().directory) == policy_bytes(running.result().directory)
@@ -228,19 +265,16 @@ def test_a_site_that_is_slow_to_the_end_still_gets_the_policy(tmp_path):
 def test_a_finished_run_is_left_alone_until_its_budget_grows(tmp_path):
     job = random_job(1, rounds=2)
     with serving(job, tmp_path) as running:
-        running.join(0)
-    again = {"credentials": running.files["server"], "listen": running.address}
-    assert fedrl.serve(job, tmp_path / "server", **again) == running.result()
-    with ThreadPoolExecutor() as running.threads:
+        running.join(0).result()
+        first = running.result()
+        assert running.serve() == first
         site = running.join(0)
-        assert (
-            fedrl.serve(job, tmp_path / "server", overrides=["algorithm.rounds=4"], **again).resumed_from == 2
-        )
+        assert running.serve(overrides=["algorithm.rounds=4"]).resumed_from == 2
     assert policy_bytes(site.result().directory) == policy_bytes(
         fedrl.train(random_job(1, rounds=4), tmp_path / "whole").directory
     )
     with pytest.raises(fedrl.InputError, match="local directory"):
-        fedrl.serve(job, "s3://bucket/run", **again)
+        fedrl.serve(job, "s3://bucket/run", credentials=running.files["server"])
 
 
 def running_rows(folder):
@@ -314,16 +348,5 @@ def test_credentials_are_private_and_the_server_holds_no_token(tmp_path):
 
 def test_the_generated_code_is_that_of_the_proto_file(tmp_path):
     root = Path(fedrl.__file__).parents[1]
-    assert (
-        protoc.main(
-            [
-                "protoc",
-                f"-I{root}",
-                f"--pyi_out={tmp_path}",
-                f"--python_out={tmp_path}",
-                "fedrl/sites/wire.proto",
-            ]
-        )
-        == 0
-    )
+    assert protoc.main(["protoc", f"-I{root}", f"--python_out={tmp_path}", "fedrl/sites/wire.proto"]) == 0
     assert (tmp_path / "fedrl/sites/wire_pb2.py").read_text() == Path(wire_pb2.__file__).read_text()

@@ -2,6 +2,7 @@
 
 import contextlib
 import random
+import socket
 import subprocess
 import threading
 import time
@@ -56,6 +57,15 @@ def running(*arguments, **options):
             yield process
         finally:
             process.kill()
+
+
+@contextlib.contextmanager
+def reserved_address():
+    """One on loopback that a server can listen on again and again, and that no other process is given."""
+    with socket.socket() as holder:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        yield "{}:{}".format(*holder.getsockname())
 
 
 def saved_position(directory):
