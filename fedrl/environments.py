@@ -8,8 +8,6 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from difflib import get_close_matches
 from importlib import import_module
-from importlib.machinery import PathFinder
-from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
@@ -40,16 +38,6 @@ def import_user_module(job: Job, name: str) -> Any:
 def import_user_modules(job: Job) -> None:
     for name in job.modules:
         import_user_module(job, name)
-
-
-def user_modules(job: Job) -> list[Path]:
-    """The files and packages beside the job file that the job names. Actors need them too."""
-    found = []
-    for name in sorted({module.partition(".")[0] for module in job.modules}):
-        spec = PathFinder.find_spec(name, [job.code]) if job.code else None
-        if spec is not None:
-            found.append(Path(next(iter(spec.submodule_search_locations or [str(spec.origin)]))))
-    return found
 
 
 def env_spec(job: Job) -> EnvSpec:

@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING
 from fedrl.dqn.agent import Agent
 from fedrl.dqn.examiner import Examiner
 from fedrl.dqn.warm_up import warm_up
-from fedrl.environments import Env, make_env, user_modules
+from fedrl.environments import Env, make_env
 from fedrl.job.dqn import DQNSettings
 from fedrl.job.schema import Job
 from fedrl.rllib.importing import import_rllib
 from fedrl.runs.policy import Policy
 from fedrl.runs.trainer import Metrics, State, Trainer, warn_unused
 from fedrl.runtime.session import session
+from fedrl.user_code import user_modules
 
 if TYPE_CHECKING:
     from fedrl.rllib import FastDQN, FastDQNConfig
@@ -46,7 +47,7 @@ class DQNTrainer(Trainer):
         warn_of_idle_settings(self.agent.settings)
         with ExitStack() as stack:
             if self.job.resources.env_runners:
-                stack.enter_context(session(address, user_modules(self.job)))
+                stack.enter_context(session(address, user_modules(self.job), import_rllib))
             else:
                 warn_unused(address)
             import_rllib()

@@ -25,12 +25,13 @@ from fedrl.episodes import Stepper, greedy_chooser, play
 from fedrl.rllib import checkpoint
 from fedrl.rllib.callbacks import announce, make_callbacks
 from fedrl.rllib.config import FastDQNConfig
-from fedrl.rllib.envs import Creator, env_creator, source_paths
+from fedrl.rllib.envs import Creator, env_creator
 from fedrl.rllib.module import QModule
-from fedrl.rllib.results import episode_results, training_results
-from fedrl.rllib.runners import Runners, runner_bundles
+from fedrl.rllib.results import evaluation_results, runner_results, training_results
+from fedrl.rllib.runners import Runners
 from fedrl.runtime.resources import require
 from fedrl.runtime.session import session
+from fedrl.user_code import modules_reached
 
 _MODULE_PATH = f"learner_group/learner/rl_module/{DEFAULT_MODULE_ID}"  # where RLlib's checkpoints have it
 
@@ -63,13 +64,7 @@ class FastDQN(Algorithm):
     @classmethod
     def default_resource_request(cls, config: Any) -> PlacementGroupFactory:
         config = cls._read(config)
-        gpus = config.num_gpus_per_learner or 1 if config.settings().device != "cpu" else 0
-        main = {
-            "CPU": config.num_cpus_for_main_process,
-            "GPU": gpus,
-            **config.custom_resources_for_main_process,
-        }
-        bundles = [main, *runner_bundles(config)]
+        bundles = [config.main_bundle(), *config.runner_bundles()]
         if ray.is_initialized():
             require(bundles)
         return PlacementGroupFactory(bundles, config.placement_strategy)
@@ -97,7 +92,7 @@ class FastDQN(Algorithm):
         return result
 
     def step(self) -> dict[str, Any]:
-        agent, config, runners = self.agent, self.config, self.env_runner_group
+        agent, config = self.agent, self.config
         steps, episodes = agent.steps, agent.episodes
         deadline = time.monotonic() + (config.min_time_s_per_iteration or 0)
         self.training_step()
@@ -107,10 +102,7 @@ class FastDQN(Algorithm):
         self._refresh_module()
 
         result = training_results(agent, steps, episodes)
-        result["fault_tolerance"] = {
-            "num_healthy_workers": runners.num_healthy_remote_workers() if runners else 0,
-            "num_remote_worker_restarts": runners.restarts if runners else 0,
-        }
+        result["fault_tolerance"] = runner_results(self.env_runner_group)
         if config.evaluation_interval and (self.iteration + 1) % config.evaluation_interval == 0:
             result["evaluation"] = self.evaluate()
         if self.metrics.stats:  # logged by a callback or a subclass
@@ -128,12 +120,8 @@ class FastDQN(Algorithm):
             overrides = (self.config["evaluation_config"] or {}).get("env_config", {})
             self._evaluator = Stepper(self._make_env(overrides), self._seed, "choose")
         self._evaluator.check_spaces(self.agent.stepper.spaces, "The evaluation")
-        count = int(self.config.evaluation_duration)
-        returns, lengths, successes = play(self._evaluator, greedy_chooser(self.agent.model), range(count))
-        scores = {**episode_results(returns, lengths), "num_episodes": count}
-        if successes:
-            scores["success_rate"] = sum(successes) / count
-        result = {"env_runners": scores}
+        episodes = range(int(self.config.evaluation_duration))
+        result = evaluation_results(*play(self._evaluator, greedy_chooser(self.agent.model), episodes))
         announce("on_evaluate_end", self, evaluation_metrics=result)
         return result
 
@@ -226,7 +214,7 @@ class FastDQN(Algorithm):
     def _start_runners(self) -> None:
         makers = self.env_creator, type(self.agent.stepper.env.unwrapped)
         names = [path.partition(":")[0] for path in self.agent.settings.imports]
-        self._held.enter_context(session(modules=source_paths([*names, *(m.__module__ for m in makers)])))
+        self._held.enter_context(session(modules=modules_reached([*names, *(m.__module__ for m in makers)])))
         self.env_runner_group = Runners(self.config, self.env_creator, self.agent, self._seed)
         self._held.callback(self.env_runner_group.stop)
         self.env_runner_group.wait_until_ready()

@@ -99,6 +99,15 @@ class FastDQNConfig(AlgorithmConfig):
         changed = {name.removeprefix("_"): value for name, value in self._changed().items()}
         return to_settings({**changed, **self._model_settings()}).resolved()
 
+    def main_bundle(self) -> dict[str, float]:
+        """What a Tune trial's own process reserves."""
+        gpus = (self.num_gpus_per_learner or 1) if self.settings().device != "cpu" else 0
+        return {"CPU": self.num_cpus_for_main_process, "GPU": gpus, **self.custom_resources_for_main_process}
+
+    def runner_bundles(self) -> list[dict[str, float]]:
+        bundle = {"CPU": self.num_cpus_per_env_runner, "GPU": self.num_gpus_per_env_runner}
+        return [{**bundle, **self.custom_resources_per_env_runner}] * int(self.num_env_runners or 0)
+
     def validate(self) -> None:
         """Raises InputError, which names each setting that FastDQN would not honour."""
         changed = {name: value for name, value in self._changed().items() if name not in _HONOURED}

@@ -1,10 +1,8 @@
 """From RLlib's ways of naming an env to a function that makes one, in any process."""
 
 import pkgutil
-import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
@@ -37,14 +35,6 @@ def env_creator(env: Any) -> Creator:
     except (ImportError, AttributeError, ValueError) as error:
         raise InputError(f"Cannot import the env {env!r}: {error}") from error
     return partial(_from_spec, registered_spec(name))  # a spec travels, and the registry does not
-
-
-def source_paths(names: Iterable[str]) -> list[Path]:
-    """The files and packages that hold these imported modules."""
-    tops = {name.partition(".")[0] for name in names} - {"__main__"}
-    specs = [getattr(sys.modules.get(top), "__spec__", None) for top in sorted(tops)]
-    found = [path for spec in specs if spec for path in spec.submodule_search_locations or [spec.origin]]
-    return [Path(path) for path in found if path and (path.endswith(".py") or Path(path).is_dir())]
 
 
 def _from_spec(spec: EnvSpec, context: EnvContext) -> Env:

@@ -8,9 +8,10 @@ from typing import Any
 from ray.rllib.core import DEFAULT_MODULE_ID
 
 from fedrl.dqn.agent import Agent
+from fedrl.rllib.runners import Runners
 
 
-def episode_results(returns: Collection[float], lengths: Collection[int]) -> dict[str, Any]:
+def _episode_results(returns: Collection[float], lengths: Collection[int]) -> dict[str, Any]:
     """NaN before the first episode ends, since Tune wants its metric in every result."""
     return {
         f"episode_{name}_{statistic}": summarise(values) if values else math.nan
@@ -19,11 +20,27 @@ def episode_results(returns: Collection[float], lengths: Collection[int]) -> dic
     }
 
 
+def evaluation_results(
+    returns: Collection[float], lengths: Collection[int], successes: Collection[bool]
+) -> dict[str, Any]:
+    scores = {**_episode_results(returns, lengths), "num_episodes": len(returns)}
+    if successes:
+        scores["success_rate"] = sum(successes) / len(returns)
+    return {"env_runners": scores}
+
+
+def runner_results(runners: Runners | None) -> dict[str, int]:
+    return {
+        "num_healthy_workers": runners.num_healthy_remote_workers() if runners else 0,
+        "num_remote_worker_restarts": runners.restarts if runners else 0,
+    }
+
+
 def training_results(agent: Agent, steps_before: int, episodes_before: int) -> dict[str, Any]:
     tally, updates = agent.tally, agent.learner.updates
     return {
         "env_runners": {
-            **episode_results(tally.recent, agent.recent_lengths),
+            **_episode_results(tally.recent, agent.recent_lengths),
             "num_episodes": tally.episodes - episodes_before,
             "num_episodes_lifetime": tally.episodes,
             "num_env_steps_sampled": agent.steps - steps_before,

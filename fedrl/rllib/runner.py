@@ -1,9 +1,16 @@
 """The remote env runner, and the fragments that it sends to the agent."""
 
+# ruff: noqa: E402
+from fedrl.rllib.importing import import_rllib
+
+import_rllib()  # in a runner's own process, this module is the first to need it
+
+import random
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.env.env_context import EnvContext
@@ -61,8 +68,11 @@ class FastDQNEnvRunner(EnvRunner):
     def __init__(
         self, *, config: FastDQNConfig, env_creator: Creator, worker_index: int, seed: int, stream: int
     ) -> None:
-        config = config.copy(copy_frozen=False).debugging(seed=seed % 2**31)  # for NumPy's global generator
+        # Given a seed, RLlib would import torch's compiler, which takes a second, to make it deterministic.
+        config = config.copy(copy_frozen=False).debugging(seed=None)
         super().__init__(config=config, worker_index=worker_index)
+        for seed_global_generator in (random.seed, np.random.seed, torch.manual_seed):  # an env may use them
+            seed_global_generator(seed % 2**31 + worker_index)
         self._settings = config.settings().model_copy(update={"device": "cpu"})
         context = EnvContext(config.env_config, worker_index, remote=True, num_workers=config.num_env_runners)
         self._stepper = Stepper(env_creator(context), seed, "runner", stream)

@@ -23,14 +23,9 @@ _CLOSING_SECONDS = 2
 _STREAMS_A_STEP = 2**20
 
 
-def runner_bundles(config: FastDQNConfig) -> list[dict[str, float]]:
-    bundle = {"CPU": config.num_cpus_per_env_runner, "GPU": config.num_gpus_per_env_runner}
-    return [{**bundle, **config.custom_resources_per_env_runner}] * int(config.num_env_runners or 0)
-
-
 class Runners(EnvRunnerGroup):
     def __init__(self, config: FastDQNConfig, env_creator: Creator, agent: Agent, seed: int) -> None:
-        require(runner_bundles(config))
+        require(config.runner_bundles())
         super().__init__(env_creator=env_creator, config=config, local_env_runner=False, _setup=False)
         self._local_env_runner = None
         self._config, self._agent, self._seed = config, agent, seed
@@ -42,7 +37,7 @@ class Runners(EnvRunnerGroup):
         """The fragments on order, oldest first, each with its runner's index."""
         self._losses: Counter[int] = Counter()
         self._steps: Iterator[bool] = iter(())
-        for index in range(1, len(runner_bundles(config)) + 1):
+        for index in range(1, len(config.runner_bundles()) + 1):
             self._start(index, self._first_place())
 
     def wait_until_ready(self) -> None:

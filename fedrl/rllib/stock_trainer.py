@@ -9,13 +9,15 @@ from fedrl.dqn.behaviour import epsilon_schedule, q_model
 from fedrl.dqn.examiner import Examiner
 from fedrl.dqn.tally import STEPS_A_ROW, Tally
 from fedrl.dqn.trainer import warn_of_idle_settings
-from fedrl.environments import make_env, user_modules
+from fedrl.environments import make_env
 from fedrl.episodes import Stepper
 from fedrl.job.schema import Job
 from fedrl.job.stock_dqn import StockDQNSettings
+from fedrl.rllib.importing import import_rllib
 from fedrl.runs.policy import Policy
 from fedrl.runs.trainer import Metrics, State, Trainer
 from fedrl.runtime.session import session
+from fedrl.user_code import user_modules
 
 
 class StockTrainer(Trainer):
@@ -45,7 +47,11 @@ class StockTrainer(Trainer):
     def running(self, address: str | None) -> Iterator[None]:
         resources = self.job.resources
         warn_of_idle_settings(self.settings)
-        with session(address, user_modules(self.job)), _quiet_and_serial(), ExitStack() as stack:
+        with (
+            session(address, user_modules(self.job), import_rllib),
+            _quiet_and_serial(),
+            ExitStack() as stack,
+        ):
             from fedrl.rllib.stock import PacedDQN, stock_config
             from fedrl.runtime.resources import require
 

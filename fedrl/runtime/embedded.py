@@ -2,9 +2,8 @@
 
 import secrets
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from importlib import import_module
 from typing import NamedTuple
 
 from fedrl.runtime.keeper import Keeper, Plan
@@ -18,13 +17,13 @@ class Head(NamedTuple):
 
 
 @contextmanager
-def private_head() -> Iterator[Head]:
-    """Run a node under a keeper process, without connecting to it."""
+def private_head(meanwhile: Callable[[], object] = lambda: None) -> Iterator[Head]:
+    """Run a node under a keeper process, without connecting to it. `meanwhile` is called as it starts."""
     token = secrets.token_hex(32)
     with tempfile.TemporaryFile("w+", errors="replace") as log:
         keeper = Keeper(Plan(), token, log)
         try:
-            import_module("ray")  # the caller needs it next, and would otherwise only be waiting
+            meanwhile()
             yield Head(keeper.started().address, token)
         finally:
             keeper.stop()

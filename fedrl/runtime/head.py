@@ -61,3 +61,4 @@ def main(owner: int | None, plan: Plan) -> None:
 if __name__ == "__main__":
     owner, *fields = json.loads(sys.argv[1])
     main(owner, Plan(*fields))
+    os._exit(0)  # the owner waits, and nothing is left for the interpreter to tidy

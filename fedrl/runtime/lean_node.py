@@ -1,5 +1,6 @@
 """A Ray node without the processes that only observe it."""
 
+import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -18,6 +19,7 @@ from fedrl.runtime import environment
 from fedrl.runtime.keeper import Plan, Started
 
 _MOST_PRESTARTED_WORKERS = 16
+_REGISTRATION_SECONDS = 5
 _AGENT_FLAG = "--dashboard_agent_command="
 _JOBS_ONLY = ["-P", "-m", "fedrl.runtime.jobs_server"]
 
@@ -94,8 +96,22 @@ class LeanNode(Node):
             for name in ("metrics_agent_port", "dashboard_agent_listen_port"):
                 persist_port(self._session_dir, self.node_id, name, -1)
         persist_port(self._session_dir, self.node_id, "metrics_export_port", -1)
-        with _launching(self._lean_raylet):
+        # Ray would import the whole dashboard, to see whether it can.
+        with (
+            _launching(self._lean_raylet),
+            patch.object(utils, "get_dashboard_dependency_error", lambda: None),
+        ):
             super().start_raylet(*args, **options)
+        self._await_registration()
+
+    def _await_registration(self) -> None:
+        """Ray looks next, and then only once a second. It is left to report a raylet that never comes."""
+        client = self.get_gcs_client()  # type: ignore[no-untyped-call]
+        deadline = time.monotonic() + _REGISTRATION_SECONDS
+        while self.alive and time.monotonic() < deadline:
+            if any(node.hex() == self.node_id for node in client.get_all_node_info()):
+                return
+            time.sleep(0.01)
 
     def _lean_raylet(self, command: list[str]) -> list[str]:
         cpus = int(self.get_resource_and_label_spec().num_cpus)  # type: ignore[no-untyped-call]

@@ -7,10 +7,11 @@ from contextlib import suppress
 from logging.handlers import BufferingHandler
 from typing import Any, TypeVar
 
-from fedrl.environments import env_spec, register, user_modules
+from fedrl.environments import env_spec, register
 from fedrl.errors import RunError
 from fedrl.job.schema import Job
 from fedrl.runtime.session import session
+from fedrl.user_code import user_modules
 
 Item = TypeVar("Item")
 log = logging.getLogger("fedrl")

@@ -3,7 +3,9 @@
 import json
 import math
 from dataclasses import dataclass, field
+from itertools import starmap
 from pathlib import Path
+from time import monotonic
 from typing import Any
 
 from fedrl.errors import InputError
@@ -15,6 +17,7 @@ from fedrl.search.space import Point, Space
 FORMAT = 1
 LEDGER_FILE = "trials.json"
 FINISHED = ("completed", "stopped", "failed")
+_REPORTED = ("score", "std", "seed_scores", "train_seconds", "updates", "error")
 
 
 @dataclass
@@ -71,19 +74,16 @@ class Ledger:
         )
 
     def rows(self) -> list[dict[str, Any]]:
-        return [
-            {
-                "trial": record.trial,
-                "status": record.status,
-                "values": self.space.values(record.point),
-                "stage": record.stage,
-                **{
-                    key: record.report.get(key)
-                    for key in ("score", "std", "seed_scores", "train_seconds", "updates", "error")
-                },
-            }
-            for record in self.ranking()
-        ]
+        return [self.row(record) for record in self.ranking()]
+
+    def row(self, record: Record) -> dict[str, Any]:
+        return {
+            "trial": record.trial,
+            "status": record.status,
+            "values": self.space.values(record.point),
+            "stage": record.stage,
+            **{key: record.report.get(key) for key in _REPORTED},
+        }
 
     def save(self) -> None:
         stored = {
@@ -96,31 +96,30 @@ class Ledger:
 
     def write_table(self) -> None:
         seeds = range(self.space.job.seed, self.space.job.seed + self.space.seeds)
-        header = [
-            "rank",
-            "trial",
-            "status",
-            *self.space.dimensions,
-            "score",
-            "std",
-            *(f"seed {seed}" for seed in seeds),
-        ]
-        lines = (
-            [
-                *(
-                    rank,
-                    row["trial"],
-                    row["status"],
-                    *map(_cell, row["values"].values()),
-                    row["score"],
-                    row["std"],
-                ),
-                *(row["seed_scores"] or [None] * len(seeds)),
-                *(row["stage"], row["train_seconds"], row["error"]),
-            ]
-            for rank, row in enumerate(self.rows(), 1)
-        )
-        write_csv(self.directory / "trials.csv", [*header, "stage", "train_seconds", "error"], lines)
+        header = ["rank", "trial", "status", *self.space.dimensions, "score", "std"]
+        header += [*(f"seed {seed}" for seed in seeds), "stage", "train_seconds", "error"]
+
+        def line(rank: int, row: dict[str, Any]) -> list[Any]:
+            scores = row["score"], row["std"], *(row["seed_scores"] or [None] * len(seeds))
+            effort = row["stage"], row["train_seconds"], row["error"]
+            return [rank, row["trial"], row["status"], *map(_cell, row["values"].values()), *scores, *effort]
+
+        write_csv(self.directory / "trials.csv", header, starmap(line, enumerate(self.rows(), 1)))
+
+
+class Pace:
+    """Spaces out work that goes over all trials, so that its share of the time does not grow with them."""
+
+    def __init__(self, ledger: Ledger, seconds_a_trial: float, least: float = 0.0) -> None:
+        self._ledger, self._seconds_a_trial, self._least = ledger, seconds_a_trial, least
+        self._next = -math.inf
+
+    def due(self) -> bool:
+        """If it is, the next wait begins."""
+        if (now := monotonic()) < self._next:
+            return False
+        self._next = now + max(self._seconds_a_trial * len(self._ledger.records), self._least)
+        return True
 
 
 def _cell(value: Any) -> Any:

@@ -1,13 +1,10 @@
 """A whole search: check it, run its trials, and train the winner again on fresh seeds."""
 
 import logging
-import shutil
 from collections import Counter
-from dataclasses import replace
-from pathlib import Path
-from time import monotonic
+from functools import partial
+from importlib import import_module
 
-from fedrl.environments import user_modules
 from fedrl.errors import RunError
 from fedrl.job.schema import Job
 from fedrl.runs.directory import Result, RunDirectory
@@ -15,24 +12,23 @@ from fedrl.runs.location import put_file
 from fedrl.runs.policy import POLICY_FILE
 from fedrl.runs.reporting import leave_report
 from fedrl.runs.run import facts
-from fedrl.runs.seeds import AVERAGED, train_seeds
-from fedrl.runs.trainer import Metrics, Progress
+from fedrl.runs.trainer import Progress
 from fedrl.runs.watcher import Watcher
 from fedrl.runtime.session import session
-from fedrl.search.ledger import FINISHED, Ledger, Record
+from fedrl.search.ledger import FINISHED, Ledger, Pace, Record
 from fedrl.search.objective import Objective
 from fedrl.search.space import Space, describe
+from fedrl.search.winner import confirm
+from fedrl.user_code import user_modules
 
 log = logging.getLogger("fedrl")
-
-_SECONDS_BETWEEN_TABLES = 2.0
 
 
 def run_search(job: Job, directory: RunDirectory, address: str | None, watcher: Watcher) -> Result:
     space = Space(job)
     outlines = space.check()
     search = _Search(space, Objective.of(space, outlines), directory, watcher)
-    with session(address, user_modules(job)):
+    with session(address, user_modules(job), partial(import_module, "fedrl.search.tuner")):
         from fedrl.runtime.resources import require
         from fedrl.runtime.storage import Shared
         from fedrl.search.tuner import bundles_of, run_trials
@@ -48,20 +44,18 @@ def run_search(job: Job, directory: RunDirectory, address: str | None, watcher: 
         try:
             search.record("running")
             run_trials(ledger, search.objective, bundles, storage, watcher, search.changed)
-            watcher.heed(search.progress())
+            watcher.report([], progress := search.progress())
+            watcher.heed(progress)
             winner = search.winner()
             if space.tune.scheduler == "pbt" and winner.checkpoint and storage.exists(winner.checkpoint):
-                put_file(
-                    directory.path,
-                    "population.safetensors",
-                    storage.read(f"{winner.checkpoint}/{POLICY_FILE}"),
-                )
-            best = search.confirm(winner, address)
+                policy = storage.read(f"{winner.checkpoint}/{POLICY_FILE}")
+                put_file(directory.path, "population.safetensors", policy)
+            best = confirm(winner, ledger, search.objective, address, watcher)
+        except KeyboardInterrupt:
+            search.record("interrupted")
+            raise
         except BaseException as error:
-            interrupted = isinstance(error, KeyboardInterrupt)
-            search.record(
-                "interrupted" if interrupted else "failed", **({} if interrupted else {"error": str(error)})
-            )
+            search.record("failed", error=str(error))
             raise
         if not any(record.checkpoint for record in ledger.pending()):
             storage.clear()
@@ -71,10 +65,12 @@ def run_search(job: Job, directory: RunDirectory, address: str | None, watcher: 
 
 
 class _Search:
+    _progress: Progress
+
     def __init__(self, space: Space, objective: Objective, directory: RunDirectory, watcher: Watcher) -> None:
         self.space, self.objective, self.directory, self.watcher = space, objective, directory, watcher
         self.ledger = Ledger(directory.path, space)
-        self._table_at = 0.0
+        self._table_pace, self._progress_pace = Pace(self.ledger, 2e-3, least=2.0), Pace(self.ledger, 3e-4)
 
     @property
     def cut_short(self) -> bool:
@@ -93,20 +89,15 @@ class _Search:
         )
 
     def changed(self, record: Record) -> None:
-        progress = self.progress()
-        ended = [
-            row
-            for row in progress.metrics["trials"]
-            if row["trial"] == record.trial and record.status in FINISHED
-        ]
+        ended = [self.ledger.row(record)] if record.status in FINISHED else []
         if record.status == "failed":
-            log.warning(
-                "Trial %d (%s) failed: %s", record.trial, describe(ended[0]["values"]), ended[0]["error"]
-            )
-        if ended and monotonic() - self._table_at > _SECONDS_BETWEEN_TABLES:
+            values = describe(self.space.values(record.point))
+            log.warning("Trial %d (%s) failed: %s", record.trial, values, record.report["error"])
+        if ended and self._table_pace.due():
             self.ledger.write_table()
-            self._table_at = monotonic()
-        self.watcher.report(ended, progress)
+        if self._progress_pace.due():
+            self._progress = self.progress()
+        self.watcher.report(ended, self._progress)
 
     def winner(self) -> Record:
         ranking = self.ledger.ranking()
@@ -123,41 +114,6 @@ class _Search:
         cause = "Raise tune.seconds, and resume." if self.cut_short else "The env may not report it."
         raise RunError(f"No trial gave a score for {self.objective.metric}. {cause}")
 
-    def confirm(self, winner: Record, address: str | None) -> Metrics:
-        """The winner's score is the best of many, and so lucky. Seeds that no trial saw give a fair one."""
-        space, path = self.space, self.directory.path
-        job = space.job_at(winner.point).model_copy(
-            update={"seed": space.job.seed + space.seeds, "seeds": space.seeds}
-        )
-        fresh = path / "fresh" / f"trial-{winner.trial}"
-        with RunDirectory.claim(fresh) as folder:
-            try:
-                train_seeds(job, folder, address, replace(self.watcher, callback=None))
-            except RunError as error:  # that the winner is fragile is a finding
-                if folder.read_result()["status"] != "failed":
-                    raise
-                log.warning("On fresh seeds, %s", error)
-            summary = folder.read_result()
-        runs = [RunDirectory(fresh / f"seed-{row['seed']}") for row in summary["seeds"]]
-        whole = [row["status"] == "completed" for row in summary["seeds"]]
-        if not any(whole):
-            raise RunError(f"The winner, trial {winner.trial}, failed on every fresh seed. See trials.csv.")
-        curves = [
-            self.objective.curve(run.read_metrics()) if ok else []
-            for run, ok in zip(runs, whole, strict=True)
-        ]
-        again = self.objective.aggregate(
-            curves, [run.read_result() if ok else {} for run, ok in zip(runs, whole, strict=True)]
-        )
-        _replace_with_copy(path / "best", runs[whole.index(True)].path)
-        best = {
-            "trial": winner.trial,
-            "values": space.values(winner.point),
-            **{key: winner.report[key] for key in ("score", "std", "seed_scores")},
-            **{f"fresh_{key}": again[key] for key in ("score", "std", "seed_scores")},
-        }
-        return {"best": best, **{key: summary[key] for key in AVERAGED if key in summary}}
-
     def record(self, status: str, **fields: object) -> Result:
         self.ledger.save()
         self.ledger.write_table()
@@ -173,19 +129,3 @@ class _Search:
         return self.directory.write_result(
             {"status": status, **facts(self.space.job), **overview, **fields, "trials": rows}
         )
-
-
-def _replace_with_copy(best: Path, run: Path) -> None:
-    """An earlier `best` may have been trained on, so it is kept: as it is, or under a new name."""
-    origin = best / ".origin"
-    name = f"{run.parent.name}/{run.name}"
-    if best.exists():
-        if origin.exists() and origin.read_text() == name:
-            return
-        best.rename(
-            next(old for n in range(1, 10**6) if not (old := best.with_name(f"best-before-{n}")).exists())
-        )
-    draft = best.with_name(".best.draft")
-    shutil.copytree(run, draft, dirs_exist_ok=True)
-    (draft / origin.name).write_text(name)
-    draft.rename(best)

@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 from fedrl.environments import register
 from fedrl.runs import archive
 from fedrl.runs.clock import CheckpointClock
-from fedrl.runs.loop import Loop
+from fedrl.runs.loop import CHUNK_SECONDS, Loop
 from fedrl.runs.policy import POLICY_FILE, save_policies
 from fedrl.runs.seeds import seed_jobs
 from fedrl.runs.trainer import Metrics
@@ -66,12 +66,8 @@ class Trial(tune.Trainable):
                     self.load_checkpoint(folder)
             report = self._advance()
         except Exception as error:
-            cause = (
-                str(error)
-                if type(error).__module__.startswith("fedrl")
-                else f"{type(error).__name__}: {error}"
-            )
-            report = {"error": cause, "ended": True}
+            ours = type(error).__module__.startswith("fedrl")
+            report = {"error": str(error) if ours else f"{type(error).__name__}: {error}", "ended": True}
         figures = {key: math.nan if report.get(key) is None else report[key] for key in ("merit", "standing")}
         control = {"done": report["ended"], "should_checkpoint": report.pop("should_checkpoint", False)}
         return {"stage": self._stage, "report": json.dumps(report), **figures, **control}
@@ -117,23 +113,14 @@ class Trial(tune.Trainable):
         return self._loops
 
     def _advance(self) -> Metrics:
-        """Bring every seed to the end of the next stage, or as far as it gets before it is time to report."""
+        """One stage. With no scheduler to hear of each, short ones are reported together."""
         space, objective, loops = self._briefing.space, self._briefing.objective, self._started()
-        deadline, stage = monotonic() + _REPORT_SECONDS, self._stage + 1
-
-        def ended(loop: Loop, curve: Curve) -> bool:
-            return bool(loop.stopped_by()) or objective.steps_to_threshold(curve) is not None
-
-        for loop, curve in zip(loops, self._curves, strict=True):
-            limit = math.ceil(loop.budget * stage / space.tune.stages) if loop.budget else None
-            while not ended(loop, curve) and (limit is None or loop.trainer.position < limit):
-                if monotonic() > deadline:
-                    stage = self._stage
-                    break
-                curve += objective.curve(loop.advance(limit))
-        self._stage = stage
-
-        done = all(map(ended, loops, self._curves))
+        began = monotonic()
+        while True:
+            self._play_stage(began + _REPORT_SECONDS)
+            done = all(map(self._ended, loops, self._curves))
+            if done or space.tune.scheduler or monotonic() - began > CHUNK_SECONDS:
+                break
         finals = [self._final(loop) if done else None for loop in loops]
         report = objective.aggregate(self._curves, finals)
         report["train_seconds"] = sum(loop.train_seconds for loop in loops)
@@ -143,6 +130,20 @@ class Trial(tune.Trainable):
             report["curve"] = _thinned(self._curves[0])
         due = self._clock.due()
         return {**report, "ended": done, "should_checkpoint": space.tune.scheduler == "pbt" if done else due}
+
+    def _play_stage(self, deadline: float) -> None:
+        """Bring every seed to the end of the next stage, or as far as it gets by the deadline."""
+        stage, stages = self._stage + 1, self._briefing.space.tune.stages
+        for loop, curve in zip(self._loops, self._curves, strict=True):
+            limit = math.ceil(loop.budget * stage / stages) if loop.budget else None
+            while not self._ended(loop, curve) and (limit is None or loop.trainer.position < limit):
+                if monotonic() > deadline:
+                    return
+                curve += self._briefing.objective.curve(loop.advance(limit))
+        self._stage = stage
+
+    def _ended(self, loop: Loop, curve: Curve) -> bool:
+        return bool(loop.stopped_by()) or self._briefing.objective.steps_to_threshold(curve) is not None
 
     def _final(self, loop: Loop) -> Metrics:
         objective = self._briefing.objective

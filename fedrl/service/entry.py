@@ -6,15 +6,14 @@ import secrets
 import signal
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from functools import cache, partial
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from threading import Event
 from typing import TYPE_CHECKING, Any
 
 import fedrl
-from fedrl.errors import InputError
 from fedrl.job.paths import INPUTS_PREFIX
 from fedrl.runs.signals import stop_requests
 from fedrl.service.order import BEGUN, DRIVER_VARIABLES, JOB_FILE, Order, answer
@@ -57,32 +56,19 @@ def _progress(show: "ProgressCallback", early_stop: Event, progress: "Progress")
 
 
 def _begin(order: Order, run: StoredRun, folder: Path, show: "ProgressCallback") -> dict[str, Any]:
+    """The inputs go in after the claim, which wants an empty directory, and before job.yaml does."""
+    from fedrl.api import _claimed, _play
     from fedrl.job.load import load_job
 
-    @cache
-    def keep_inputs() -> None:
-        """Only once the run has claimed its directory, which has to be empty until then."""
-        for inputs in _inputs(folder):
-            run.keep(inputs)
-
-    def progress(progress: "Progress") -> None:
-        keep_inputs()
-        show(progress)
-
     job = load_job(folder / JOB_FILE)
-    start: Callable[..., dict[str, Any]] = fedrl.tune if job.search else fedrl.train
-    with _as_driver(folder) as address:
+    with _as_driver(folder) as address, _claimed(run.location, new=True) as (directory, check):
         try:
-            result = start(job, run.location, address=address, progress=progress)
-        except InputError:
-            raise  # the directory may be another run's
-        except BaseException:
-            with suppress(InputError, OSError):
-                run.require()
-                keep_inputs()
-            raise
-    keep_inputs()
-    return result
+            for inputs in _inputs(folder):
+                run.keep(inputs)
+            return _play(job, directory, check, address, None, show)
+        finally:
+            if not directory.job_file.exists():
+                run.drop_inputs()
 
 
 def _resume(order: Order, run: StoredRun, folder: Path, show: "ProgressCallback") -> dict[str, Any]:

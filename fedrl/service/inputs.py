@@ -6,15 +6,15 @@ from fedrl.errors import InputError
 from fedrl.job.document import plain, render
 from fedrl.job.paths import INPUTS_PREFIX, path_arguments
 from fedrl.job.schema import Job
-from fedrl.service.modules import files_below, own_code
 from fedrl.service.order import JOB_FILE
 from fedrl.service.packages import Files, check_size, digest
+from fedrl.user_code import files_below, module_files, user_modules
 
 
 def job_files(job: Job) -> Files:
     """A job file, and beside it all that its paths lead to."""
     data = plain(job)
-    code = own_code(job)
+    code = module_files(user_modules(job))
     files = {f"code/{place}": file for place, file in code.items()}
     places: dict[Path, str] = {}
     uses = []

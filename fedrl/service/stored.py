@@ -40,6 +40,13 @@ class StoredRun:
                     (self._path / name).parent.mkdir(parents=True, exist_ok=True)
                 put_file(self.location, name.as_posix(), file.read_bytes())
 
+    def drop_inputs(self) -> None:
+        """Of a run that could not begin."""
+        with suppress(OSError):
+            for entry in self._filesystem.get_file_info(fs.FileSelector(self._path)):
+                if entry.base_name.startswith(INPUTS_PREFIX):
+                    self._filesystem.delete_dir(entry.path)
+
     def fetch_inputs(self, folder: Path) -> None:
         for name in self._names():
             if name.startswith(INPUTS_PREFIX):

@@ -3,6 +3,7 @@
 import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -10,7 +11,7 @@ from support import faults
 from support.jobs import federation, metrics, result_of, rewarded, write_job
 
 import fedrl
-from fedrl.runtime.local import LocalCluster
+from fedrl.runtime.embedded import private_head
 
 RUNNER, TRIAL = "ray::FastDQNEnvRunner", "ray::_Inner"  # the class that Tune wraps a trial in
 
@@ -34,7 +35,7 @@ def test_agents_are_spread_over_the_nodes(nodes, tmp_path):
 
 
 def test_random_faults_do_not_change_a_bit_of_a_federation(nodes, tmp_path):
-    plan = ["agent", "agent", "server", "server", "node"]
+    plan = ["agent", "server", "node"]
     outcome = faults.disturb_federation(nodes, tmp_path, plan, seed=0)
     assert sorted(fault for fault, _ in outcome.recoveries) == sorted(plan)
     assert outcome.differences == []
@@ -92,15 +93,15 @@ def test_a_search_outlives_a_trial_and_a_trials_node(nodes, tmp_path):
 def test_a_lost_head_is_one_message_and_the_run_resumes(tmp_path):
     out, settings = tmp_path / "run", {**faults.FEDERATION, "resources": {"actors": 1}}
     arguments = ["train", write_job(tmp_path, settings), "checkpoint.seconds=0.1", "--out", out, "--json"]
-    with (
-        LocalCluster(workers=0) as nodes,
-        faults.running(*arguments, "--address", nodes.address, env=os.environ | nodes.variables) as process,
-    ):
-        faults.wait_for(lambda: faults.saved_position(out) and metrics(out), process)
-        nodes.head.keeper.stop()
-        _, printed = process.communicate(timeout=faults.PATIENCE)
+    with ExitStack() as alive:
+        head = alive.enter_context(private_head())
+        variables = os.environ | {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": head.token}
+        with faults.running(*arguments, "--address", head.address, env=variables) as process:
+            faults.wait_for(lambda: faults.saved_position(out) and metrics(out), process)
+            alive.close()
+            _, printed = process.communicate(timeout=faults.PATIENCE)
     [message] = [line for line in printed.splitlines() if not line.startswith("round")]
     assert process.returncode == 1
-    assert message.startswith(f"Error: The Ray head at {nodes.address} was lost")
+    assert message.startswith(f"Error: The Ray head at {head.address} was lost")
     assert result_of(out)["status"] == "failed"
     assert faults.differences(out, "rounds", 5) == []

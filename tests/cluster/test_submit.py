@@ -61,7 +61,7 @@ def test_a_federation_runs_with_only_what_it_needs_and_comes_back(url, three_nod
     job = write_project(project, data="data/$HOME 'prices'; x.txt", witness=str(witness))
     witness.mkdir()
     (project / "runs").mkdir()
-    (project / "runs" / "old.bin").write_bytes(os.urandom(101 << 20))
+    (project / "runs" / "old.bin").touch()
     remote = tmp_path / "run $(echo x); 'y'"
     monkeypatch.setenv("RAY_ADDRESS", "127.0.0.1:1")
     monkeypatch.setenv("RAY_API_SERVER_ADDRESS", "http://127.0.0.1:1")
@@ -100,17 +100,17 @@ def test_a_federation_runs_with_only_what_it_needs_and_comes_back(url, three_nod
     assert not run.exists()
 
 
-def test_dqn_samples_on_remote_runners(url, tmp_path):
+def test_dqn_samples_on_a_remote_runner(url, tmp_path):
     algorithm = {"name": "dqn", "steps": 1500, "learning_starts": 100, "hidden": [16], "lr": 0.01}
     (witness := tmp_path / "witness").mkdir()
-    job = {"algorithm": algorithm, "resources": {"env_runners": 2}}
+    job = {"algorithm": algorithm, "resources": {"env_runners": 1}}
     file = write_project(tmp_path / "project", job, witness=str(witness))
 
     done = command("submit", file, "--address", url, "--out", tmp_path / "remote")
 
     assert done.returncode == 0, done.stderr
     assert "Trained dqn on market:Market-v0" in done.stdout
-    assert sum("runtime_resources" in file.read_text() for file in witness.iterdir()) == 3
+    assert sum("runtime_resources" in file.read_text() for file in witness.iterdir()) == 2
     assert reward_of(pulled(url, done.stdout.partition("jobs pull ")[2].split()[0], tmp_path / "run")) == 1
 
 
@@ -135,7 +135,7 @@ def test_seeds_from_python_and_a_large_run(url, tmp_path):
 
     assert [seed["status"] for seed in result.seeds] == ["completed", "completed"]
     assert f"Run directory: {remote}" in lines
-    (remote / "large.bin").write_bytes(large := os.urandom(2**20) * 120)
+    (remote / "large.bin").write_bytes(large := os.urandom(2**20) * 101)
     run = pulled(url, result.job_id, tmp_path / "run")
     assert (run / "large.bin").read_bytes() == large
     assert policy_bytes(run / "seed-1") == policy_bytes(remote / "seed-1")

@@ -39,7 +39,7 @@ def test_a_job_brings_fedrl_along_and_its_run_outlives_the_cache(tmp_path, monke
     hidden = subprocess.run([sys.executable, "-m", "fedrl", "carry-out"], capture_output=True, text=True)
     assert "No module named 'fedrl'" in hidden.stderr
 
-    with LocalCluster(workers=1) as nodes:
+    with LocalCluster(workers=0, cpus=2) as nodes:
         options = {"env": os.environ | nodes.variables | {"RAY_API_SERVER_ADDRESS": nodes.dashboard_url}}
         done = command("submit", write_project(tmp_path / "project"), "--json", **options)
 

@@ -23,8 +23,8 @@ from fedrl.job.load import load_job
 from fedrl.service import client, packages
 from fedrl.service.client import Client
 from fedrl.service.inputs import job_files
-from fedrl.service.modules import own_code
 from fedrl.service.pull import unpack
+from fedrl.user_code import module_files, user_modules
 
 INPUTS = "inputs-0123456789abcdef"
 
@@ -164,7 +164,7 @@ def test_modules_are_followed_through_their_imports(tmp_path):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
     job = load_job({"env": {"id": "entry:Env-v0"}, "algorithm": {"name": "dqn"}, "code": str(tmp_path)})
-    assert set(own_code(job)) == set(sources)
+    assert set(module_files(user_modules(job))) == set(sources)
 
 
 def test_files_of_one_name_stay_apart_and_directories_go_whole(tmp_path):

@@ -33,14 +33,15 @@ class Account:
         return set(self.log.read_text().splitlines())
 
     def write_modules(self):
-        """A file and a package, away from the working directory and ignored by git."""
+        """A folder away from the working directory: a file, its sibling, and a package that git ignores."""
         package = self.root / "code" / "my_package"
         package.mkdir(parents=True)
         (package / "__init__.py").write_text("from .inner import NAME")
         (package / "inner.py").write_text("NAME = 'package'")
         (package / ".gitignore").write_text("*.py")
-        (package.parent / "my_file.py").write_text("NAME = 'file'")
-        return package.parent / "my_file.py", package
+        (package.parent / "my_file.py").write_text("from my_sibling import NAME")
+        (package.parent / "my_sibling.py").write_text("NAME = 'file'")
+        return package.parent
 
     def start(self, program, *args, **variables):
         return subprocess.Popen(

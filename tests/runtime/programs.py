@@ -13,6 +13,9 @@ import psutil
 
 from fedrl.errors import InputError
 from fedrl.runtime.session import session
+from fedrl.user_code import modules_reached
+
+MODULES = ("my_file", "my_package")
 
 
 def new_actor():
@@ -56,7 +59,7 @@ def inside_actor():
     from threadpoolctl import threadpool_info
 
     return {
-        "modules": [import_module(name).NAME for name in ("my_file", "my_package")],
+        "modules": [import_module(name).NAME for name in MODULES],
         "threads": sorted(
             {int(os.environ["OMP_NUM_THREADS"]), *(p["num_threads"] for p in threadpool_info())}
         ),
@@ -67,7 +70,7 @@ def process_state():
     return dict(os.environ), signal.getsignal(signal.SIGINT), signal.getsignal(signal.SIGTERM)
 
 
-def tour(*modules):
+def tour(code):
     """Two sessions in a process that has imported Ray, the second in a thread."""
     import ray
 
@@ -79,7 +82,7 @@ def tour(*modules):
 
     seen = {}
     before = process_state()
-    with session(modules=[Path(module) for module in modules]):
+    with session(modules=modules_reached(MODULES, code)):
         call = new_actor()
         seen["actor"] = call(inside_actor)
         family = [psutil.Process(), *psutil.Process().children(recursive=True)]
@@ -165,9 +168,9 @@ def own_handlers(thread):
     return {"same_actor": survived, "received": sorted(received)}
 
 
-def join(address, *modules):
+def join(address, code):
     before = process_state()
-    with session(address, [Path(module) for module in modules]):
+    with session(address, modules_reached(MODULES, code)):
         seen = {"address": current(), "actor": new_actor()(inside_actor)}
     return seen | {"restored": process_state() == before and not initialised()}
 

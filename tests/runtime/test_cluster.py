@@ -21,11 +21,11 @@ def address_of(reserved):
     return "{}:{}".format(*reserved.getsockname())
 
 
-def test_the_argument_wins_and_ignored_modules_are_sent(account, cluster, deaf_socket):
-    modules = account.write_modules()
+def test_the_argument_wins_and_ignored_modules_are_sent_with_their_siblings(account, cluster, deaf_socket):
+    code = account.write_modules()
     (account.home / ".ray").mkdir()
     (account.home / ".ray" / "auth_token").write_text(cluster.token)
-    assert account.run("join", cluster.address, *modules, RAY_ADDRESS=address_of(deaf_socket)) == {
+    assert account.run("join", cluster.address, code, RAY_ADDRESS=address_of(deaf_socket)) == {
         "address": cluster.address,
         "actor": {"modules": ["file", "package"], "threads": [1]},
         "restored": True,
@@ -55,7 +55,7 @@ def test_an_unreachable_cluster_is_refused(account, deaf_socket):
 def test_a_silent_server_is_given_up(deaf_socket, monkeypatch):
     deaf_socket.listen()
     monkeypatch.setenv("RAY_AUTH_TOKEN", "any")
-    monkeypatch.setattr(cluster_module, "_PROBE_SECONDS", 1)
+    monkeypatch.setattr(cluster_module, "_PROBE_SECONDS", 0.3)
     with pytest.raises(InputError, match="no answer"):
         cluster_module.joinable(address_of(deaf_socket))
 

@@ -19,7 +19,7 @@ def tour(shared_account):
         "RAY_AUTH_TOKEN": "old",
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "1",
     }
-    return shared_account.run("tour", *shared_account.write_modules(), **settings_for_a_cluster)
+    return shared_account.run("tour", shared_account.write_modules(), **settings_for_a_cluster)
 
 
 def test_every_socket_is_on_loopback(tour):

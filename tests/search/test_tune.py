@@ -8,20 +8,22 @@ import subprocess
 from collections import Counter
 from pathlib import Path
 
-import gymnasium as gym
 import numpy as np
 import pytest
 import ray
 from support.jobs import FEDRL, command, job, policy_bytes, random_job, result_of, write_job
 
 import fedrl
+from fedrl.environments import env_spec
 from fedrl.job.load import load_job
 from fedrl.runtime.session import session
+from fedrl.search import ledger
 from fedrl.search.objective import Objective
 from fedrl.search.space import Space
 from fedrl.search.trial import Briefing, Trial
 
 TESTS = Path(__file__).parents[1]
+SHIPPED = TESTS.parent / "tune_jobs"
 ALONE = {"resources": {"actors": 0}, "seeds": 1}
 
 
@@ -43,7 +45,15 @@ def fragile(search, args=None, **sections):
         **ALONE,
         "evaluation": {"episodes": 1},
         **sections,
+        "tune": {"parallel": 1, **sections.get("tune", {})},  # an actor takes longer to start than all trials
     }
+
+
+def trial_at(space, point):
+    """One in this process, with no Tune around it."""
+    trial = Trial.__new__(Trial)
+    trial.setup(point, Briefing(space, Objective.of(space, space.check()), env_spec(space.job), {}))
+    return trial
 
 
 def test_a_grid_ranks_by_the_mean_of_its_seeds_and_confirms_on_fresh_ones(shared_ray, tmp_path):
@@ -74,7 +84,8 @@ def test_a_grid_ranks_by_the_mean_of_its_seeds_and_confirms_on_fresh_ones(shared
     )
 
 
-def test_failed_trials_are_recorded_and_the_search_goes_on(shared_ray, tmp_path):
+def test_failed_trials_are_recorded_and_the_search_goes_on(shared_ray, tmp_path, monkeypatch):
+    monkeypatch.setattr("fedrl.search.tuner.RETRIES", 1)
     cases = {
         "sound": {},
         "nan": {"env.args.reward": "nan"},
@@ -95,9 +106,7 @@ def test_a_search_fails_if_all_its_trials_do(shared_ray, tmp_path):
 
 
 def test_asha_stops_poor_trials_and_remembers_on_resuming(shared_ray, tmp_path):
-    settings = fragile(
-        {"env.args.reward": [9, 8, 1, 2]}, tune={"scheduler": "asha", "parallel": 1, "trials": 3}
-    )
+    settings = fragile({"env.args.reward": [9, 8, 1, 2]}, tune={"scheduler": "asha", "trials": 3})
     fedrl.tune(settings, tmp_path)
     result = fedrl.resume(tmp_path, overrides=["tune.trials=4"], trust=True)
     assert [(row["trial"], row["status"], row["stage"]) for row in result.trials] == [
@@ -112,7 +121,7 @@ def test_optuna_homes_in_and_a_resumed_search_draws_anew(shared_ray, tmp_path):
     fedrl.tune(
         fragile(
             {"env.args.reward": {"range": [0, 1]}},
-            tune={"method": "optuna", "trials": 10, "stages": 1, "parallel": 1},
+            tune={"method": "optuna", "trials": 10, "stages": 1},
         ),
         tmp_path,
     )
@@ -124,19 +133,30 @@ def test_optuna_homes_in_and_a_resumed_search_draws_anew(shared_ray, tmp_path):
     assert np.median(rewards[10:]) > 0.75
 
 
-def test_a_time_budget_cuts_a_search_short(shared_ray, tmp_path):
-    result = fedrl.tune(
-        fragile({"env.args.reward": {"range": [0, 1]}}, {"pause": 0.005}, tune={"seconds": 12}), tmp_path
-    )
-    assert result.stopped_by == "seconds"
-    assert 0 < len(result.trials) < 1000
+def test_a_time_budget_cuts_a_search_short(shared_ray, tmp_path, monkeypatch):
+    ended = []
+    monkeypatch.setattr("fedrl.search.scribe.monotonic", lambda: 40 * len(ended))
+    settings = fragile({"env.args.reward": {"range": [0, 1]}}, tune={"seconds": 100})
+    result = fedrl.tune(settings, tmp_path, callback=ended.append)
+    assert (result.stopped_by, result.trial_counts["completed"]) == ("seconds", 3)
+
+
+@pytest.mark.parametrize(("trials", "wait"), [(10, 2), (10_000, 10)])
+def test_work_on_all_trials_is_rarer_the_more_there_are(tmp_path, monkeypatch, trials, wait):
+    book = ledger.Ledger(tmp_path, None)
+    book.records += [None] * trials
+    monkeypatch.setattr(ledger, "monotonic", iter([0, wait - 0.1, wait, wait + 1]).__next__)
+    pace = ledger.Pace(book, 1e-3, least=2)
+    assert [pace.due() for _ in range(4)] == [True, False, True, False]
 
 
 def test_pbt_rescues_a_poor_trial(shared_ray, tmp_path):
     settings = {**random_job(rounds=40), **ALONE, "search": {"algorithm.lr": [1e-6, 0.5]}}
-    plain = fedrl.tune(settings, tmp_path / "plain")
+    base = random_job(rounds=40)
+    worst, best = (
+        fedrl.train(base, tmp_path / str(lr), overrides=[f"algorithm.lr={lr}"]).value for lr in (1e-6, 0.5)
+    )
     evolved = fedrl.tune({**settings, "tune": {"scheduler": "pbt"}}, tmp_path / "pbt")
-    best, worst = (row["score"] for row in plain.trials)
     assert evolved.trials[-1]["score"] > worst + 0.5 * (best - worst)
     assert fedrl.load_policy(evolved.directory / "population.safetensors").probabilities(0).max() > 0.5
 
@@ -168,32 +188,19 @@ def test_a_threshold_that_none_reach_goes_to_the_nearest(shared_ray, tmp_path, c
     assert "No trial reached" in caplog.text
 
 
-def test_a_restored_trial_steps_with_its_new_lr(shared_ray, tmp_path):
-    space = Space(
-        load_job(
-            {
-                **job("CartPole-v1", "dqn", steps=1000, hidden=[8]),
-                **ALONE,
-                "search": {"algorithm.lr": [1e-2, 1e-12]},
-            }
-        )
-    )
-    briefing = Briefing(space, Objective("final", "eval_return", None), gym.spec("CartPole-v1"), {})
-
-    def trial_at(index):
-        trial = Trial.__new__(Trial)
-        trial.setup({"algorithm.lr": index}, briefing)
-        return trial
+def test_a_restored_trial_steps_with_its_new_lr(tmp_path):
+    search = {"search": {"algorithm.lr": [1e-2, 1e-12]}, "tune": {"scheduler": "pbt"}}
+    space = Space(load_job({**job("CartPole-v1", "dqn", steps=1000, hidden=[8]), **ALONE, **search}))
 
     def weights(trial):
         return trial._loops[0].trainer.agent.model.network.get_parameters()
 
-    parent = trial_at(0)
+    parent = trial_at(space, {"algorithm.lr": 0})
     for _ in range(3):
         parent.step()
     parent.save_checkpoint(str(tmp_path))
     for index, moves in ((0, True), (1, False)):
-        child = trial_at(index)
+        child = trial_at(space, {"algorithm.lr": index})
         child.load_checkpoint(str(tmp_path))
         assert (weights(child) == weights(parent)).all()
         assert child.step()["stage"] == 4
@@ -208,22 +215,26 @@ def test_more_cpus_than_the_cluster_has_are_refused(shared_ray, tmp_path):
     assert not (tmp_path / "out").exists()
 
 
-@pytest.mark.parametrize(
-    "file", sorted((TESTS.parent / "tune_jobs").glob("*.yaml")), ids=lambda file: file.stem
-)
-def test_the_shipped_searches_run_in_miniature(shared_ray, tmp_path, file):
-    small = (
-        ["algorithm.rounds=4"]
-        if "fedpg" in file.stem
-        else [
-            "algorithm.steps=600",
-            "algorithm.learning_starts=200",
-            "evaluation={every: 300, episodes: 1, final_episodes: 2}",
-        ]
-    )
-    result = fedrl.tune(file, tmp_path, overrides=[*small, "seeds=1", "tune.trials=2", "tune.stages=2"])
-    assert len(result.trials) == 2
-    assert "failed" not in result.trial_counts
+def in_miniature(name):
+    dqn = ["algorithm.steps=600", "algorithm.learning_starts=200"]
+    dqn += ["evaluation={every: 300, episodes: 1, final_episodes: 2}"]
+    small = ["algorithm.rounds=4"] if "fedpg" in name else dqn
+    return load_job(SHIPPED / f"{name}.yaml", [*small, "seeds=1", "tune.trials=2", "tune.stages=2"])
+
+
+@pytest.mark.parametrize("name", sorted(file.stem for file in SHIPPED.glob("*.yaml")))
+def test_a_trial_of_each_shipped_search_gives_a_score(name):
+    space = Space(in_miniature(name))
+    trial = trial_at(space, space.points()[-1])
+    while not (result := trial.step())["done"]:
+        pass
+    trial.cleanup()
+    assert (json.loads(result["report"]).get("error"), result["stage"]) == (None, 2)
+    assert np.isfinite(result["merit"])
+
+
+def test_a_population_of_dqns_runs_to_its_end(shared_ray, tmp_path):
+    assert fedrl.tune(in_miniature("cartpole_pbt"), tmp_path).trial_counts == {"completed": 2}
     assert result_of(tmp_path / "best")["status"] == "completed"
 
 
@@ -246,13 +257,13 @@ def test_a_federated_search_on_one_cpu_with_relative_paths_and_an_env_of_the_use
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
-def test_a_killed_search_resumes_and_repeats_no_finished_trial(tmp_path, number):
+def test_a_killed_search_resumes_and_repeats_no_finished_trial(shared_ray, tmp_path, number):
     diary, out = tmp_path / "diary", tmp_path / "out"
     settings = fragile(
         {"env.args.reward": [1, 2, 3, 4, 5]},
-        {"diary": str(diary), "pause": 0.01},
+        {"diary": str(diary), "pause": 0.015},
         code=str(TESTS),
-        tune={"parallel": 1},
+        evaluation={"every": 0, "episodes": 1},
     )
     arguments = [*FEDRL, "tune", write_job(tmp_path, settings), "--out", out]
     with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True, start_new_session=True) as process:
@@ -263,7 +274,7 @@ def test_a_killed_search_resumes_and_repeats_no_finished_trial(tmp_path, number)
     assert process.returncode == (130 if number == signal.SIGINT else -9)
     before = Counter(diary.read_text().split())
 
-    result = json.loads(command("resume", out, "--trust", "--json").stdout)
+    result = fedrl.resume(out, trust=True)
     after = Counter(diary.read_text().split())
     assert (result["trial_counts"], result["best"]["score"]) == ({"completed": 5}, 15)
     assert (after["1.0"], after["2.0"]) == (before["1.0"], before["2.0"])

@@ -5,32 +5,45 @@ import re
 import site
 import sys
 import sysconfig
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from fedrl.job.schema import Job
+if TYPE_CHECKING:
+    from fedrl.job.schema import Job
 
-_OURS = ("fedrl", "fedrl_envs")
+_NEVER_SENT = {"fedrl", "fedrl_envs", "__main__", *sys.builtin_module_names}
 _ENTRY_POINT = re.compile(r"([\w.]+):[\w.]+")
 
 
-def own_code(job: Job) -> dict[str, Path]:
-    """Files, by their place in a directory from which they import."""
-    named = [module.partition(".")[0] for module in job.modules]
-    roots = [job.code] if job.code else []
-    roots += [root for name in named if name not in _OURS and (root := _loose_root(name))]
-    files: dict[str, Path] = {}
-    waiting, seen = named, {*_OURS, *sys.builtin_module_names}
+def user_modules(job: "Job") -> list[Path]:
+    """The top-level files and packages that the job's actors need."""
+    return modules_reached(job.modules, job.code)
+
+
+def modules_reached(names: Iterable[str], code: str | None = None) -> list[Path]:
+    """Those of these modules, and of all that they import, which lie in `code` or are not installed."""
+    waiting = sorted({name.partition(".")[0] for name in names} - _NEVER_SENT)
+    roots = [root for root in (code, *map(_loose_root, waiting)) if root]
+    modules, seen = [], set(_NEVER_SENT)
     while waiting:
         if (name := waiting.pop()) in seen:
             continue
         seen.add(name)
-        for place, file in _files(name, roots):
-            files[place] = file
-            if file.suffix == ".py":
-                waiting += [imported.partition(".")[0] for imported in _imports(file)]
-    return files
+        for module in _find(name, roots):
+            if sources := [file for file in _files_of(module) if file.suffix == ".py"]:
+                waiting += [imported.partition(".")[0] for file in sources for imported in _imports(file)]
+            if sources or module.is_file():
+                modules.append(module)
+    return sorted(modules)
+
+
+def module_files(modules: Iterable[Path]) -> dict[str, Path]:
+    """Their files, by their place in a directory from which they import."""
+    return {
+        file.relative_to(module.parent).as_posix(): file for module in modules for file in _files_of(module)
+    }
 
 
 def files_below(folder: Path) -> Iterator[Path]:
@@ -51,17 +64,22 @@ def _generated(folder: Path) -> bool:
     return is_run or (folder / "pyvenv.cfg").exists()
 
 
-def _files(name: str, roots: Sequence[str]) -> Iterator[tuple[str, Path]]:
+def _files_of(module: Path) -> list[Path]:
+    """A package goes with its data files. Of a bare directory, only the code counts."""
+    if not module.is_dir():
+        return [module]
+    whole = any(module.glob("__init__.*"))
+    return [file for file in files_below(module) if whole or file.suffix == ".py"]
+
+
+def _find(name: str, roots: Sequence[str]) -> list[Path]:
     spec = PathFinder.find_spec(name, roots)
     if spec is None:
-        return
+        return []
     # A bare directory, such as wandb/, gives way to an installed module of its name.
     if spec.origin is None and (installed := PathFinder.find_spec(name)) and installed.origin:
-        return
-    for home in _homes(spec):
-        for file in files_below(home) if home.is_dir() else [home]:
-            if spec.origin or file.suffix == ".py":
-                yield file.relative_to(home.parent).as_posix(), file
+        return []
+    return _homes(spec)
 
 
 def _homes(spec: ModuleSpec) -> list[Path]:

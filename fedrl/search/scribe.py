@@ -1,0 +1,128 @@
+"""Writing down in the ledger what Tune reports, and telling Tune when to stop."""
+
+import json
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from time import monotonic
+from typing import Any
+
+from ray import tune
+
+from fedrl.runs.watcher import Watcher
+from fedrl.runtime.storage import Shared
+from fedrl.search.ledger import FINISHED, Ledger, Pace, Record
+
+RETRIES = 3  # of a trial whose process or node has died
+
+
+class Scribe(tune.Callback):
+    def __init__(
+        self,
+        ledger: Ledger,
+        storage: Shared,
+        watcher: Watcher,
+        changed: Callable[[Record], None],
+        seconds: float,
+    ) -> None:
+        self._ledger, self._storage, self._watcher, self._changed = ledger, storage, watcher, changed
+        self._clock = monotonic()
+        self._deadline = self._clock + seconds
+        self._records: dict[str, Record] = {}
+        self._unclaimed: defaultdict[object, deque[Record]] = defaultdict(deque)
+        for record in ledger.pending():
+            self._unclaimed[frozenset(record.point.items())].append(record)
+        self._pace, self._unsaved = Pace(ledger, 1e-3), False
+        self._stopping = False
+        self._fault: BaseException | None = None
+
+    def over(self) -> bool:
+        self._stopping |= (
+            self._watcher.stop.is_set() or monotonic() >= self._deadline or self._fault is not None
+        )
+        return self._stopping
+
+    def close(self) -> None:
+        self._ledger.suspend()
+        self._save()
+        if self._fault is not None:
+            raise self._fault
+
+    def on_step_end(self, iteration: int, trials: Any, **info: Any) -> None:
+        with self._deferring_faults():
+            self._save_if_due()
+
+    def on_trial_start(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
+        self._note(self._record(trial), "running")
+
+    def on_trial_result(self, iteration: int, trials: Any, trial: Any, result: Any, **info: Any) -> None:
+        record = self._record(trial)
+        record.point, record.stage = dict(trial.config), result["stage"]
+        record.report = json.loads(result["report"])
+        standing = record.report.pop("standing", None)
+        record.standings += [standing] * (record.stage - len(record.standings))
+        ended = "failed" if "error" in record.report else "completed"
+        self._note(record, ended if record.report.pop("ended") else "running")
+
+    def on_checkpoint(self, iteration: int, trials: Any, trial: Any, checkpoint: Any, **info: Any) -> None:
+        self._record(trial).checkpoint = checkpoint.path.removeprefix(f"{self._storage.path}/")
+        self._unsaved = True
+
+    def on_trial_complete(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
+        record = self._records.get(trial.trial_id)
+        if record and record.status == "running" and not self._stopping:
+            self._note(record, "stopped")
+
+    def on_trial_error(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
+        record, lines = self._record(trial), str(trial.get_error() or "").strip().splitlines()
+        record.report = {
+            "error": f"Its process died, {RETRIES + 1} times. {lines[-1] if lines else ''}".strip()
+        }
+        self._note(record, "failed")
+
+    def _record(self, trial: Any) -> Record:
+        if trial.trial_id not in self._records:
+            waiting = self._unclaimed[frozenset(trial.config.items())]
+            self._records[trial.trial_id] = (
+                waiting.popleft() if waiting else self._ledger.add(dict(trial.config))
+            )
+        return self._records[trial.trial_id]
+
+    def _note(self, record: Record, status: str) -> None:
+        record.status = status
+        self._unsaved |= status in FINISHED
+        with self._deferring_faults():
+            self._save_if_due()
+            self._changed(record)
+
+    @contextmanager
+    def _deferring_faults(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException as error:  # Tune would take it for the trial's own, and try the trial again
+            self._fault = self._fault or error
+
+    def _save_if_due(self) -> None:
+        if self._unsaved and self._pace.due():
+            self._save()
+
+    def _save(self) -> None:
+        now = monotonic()
+        self._ledger.seconds, self._clock = self._ledger.seconds + now - self._clock, now
+        self._ledger.save()
+        self._unsaved = False
+
+
+class Until(tune.Stopper):
+    def __init__(self, over: Callable[[], bool]) -> None:
+        self._over = over
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Tune pickles its stopper with the experiment, which is never read back."""
+        return {}
+
+    def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
+        return False
+
+    def stop_all(self) -> bool:
+        return self._over()
