@@ -1,8 +1,20 @@
 """The `fedrl` command."""
 
+import gc
+
 from fedrl.cli import results, service, sites  # noqa: F401  (each adds its commands)
 from fedrl.cli.commands import app
 
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
+
 
 def main() -> None:
-    app(prog_name="fedrl")
+    """Imports make a few hundred thousand lasting objects, so the cycle collector is kept off them.
+
+    Left alone, it walks over them again and again during start-up, and several more times at exit.
+    """
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    try:
+        app(prog_name="fedrl")
+    finally:
+        gc.freeze()

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
-from tensorboard.summary.writer.record_writer import RecordWriter
 
+from fedrl.runs.records import record
 from fedrl.runs.trainer import Metrics
 
 _MOST_AGENTS = 16  # that get curves of their own
@@ -39,4 +39,4 @@ class Events:
         with self._file.open("ab") as file:
             for event in events:
                 event.wall_time = time.time()
-                RecordWriter(file).write(event.SerializeToString())
+                file.write(record(event.SerializeToString()))
