@@ -139,16 +139,21 @@ class Stepper:
         return optional_model(self.env.unwrapped) is not None
 
 
-def play(stepper: Stepper, choose: Chooser, episodes: range) -> tuple[list[float], list[int], list[bool]]:
-    """The return and length of each of these episodes, and its success where the env has `is_success`."""
+def play(
+    stepper: Stepper, choose: Chooser, episodes: range, watch: Callable[[float, bool], object] | None = None
+) -> tuple[list[float], list[int], list[bool]]:
+    """The return and length of each of these episodes, and its success where the env has `is_success`.
+
+    `watch` is told each step's reward and whether it terminated, and cuts the episode by returning True.
+    """
     spec = stepper.env.spec
     limit = (spec and spec.max_episode_steps) or ENDLESS_EPISODE
     returns, lengths, successes = [], [], []
     for episode in episodes:
         stepper.reset(episode)
         for _ in range(limit):
-            _, terminated, truncated = stepper.step(choose(stepper.observation, stepper.mask))
-            if terminated or truncated:
+            reward, terminated, truncated = stepper.step(choose(stepper.observation, stepper.mask))
+            if (watch and watch(reward, terminated)) or terminated or truncated:
                 break
         returns.append(stepper.total)
         lengths.append(len(stepper.taken))

@@ -78,14 +78,12 @@ class Layout:
         ranges = ", ".join(f"{first} to {last} in column {column}" for column, first, last in self._named)
         return f"{self.dtype} with {self._parts}" + (f" ({ranges})" if ranges else "")
 
-    def checked(self, observation: Any) -> NDArray[Any]:
-        """The columns, which must be finite, and within their space where they are names."""
-        flat = self.flatten(observation)
+    def check(self, flat: NDArray[Any]) -> None:
+        """The columns must be finite, and within their space where they are names."""
         for column, first, last in self._named:
             _digit(flat.item(column), first, last - first + 1)
-        if flat.dtype.kind == "f" and not np.isfinite(flat).all():
-            raise InputError(f"The observation {observation!r:.200} is not finite.")
-        return flat
+        if flat.dtype.kind == "f" and np.count_nonzero(np.isfinite(flat)) < len(flat):  # quicker than all()
+            raise InputError(f"The observation {flat!r:.200} is not finite.")
 
     def columns(self, key: str) -> slice:
         """The columns under one key of a Dict observation."""
@@ -105,6 +103,8 @@ class Layout:
 
     def index(self, flat: NDArray[Any]) -> int:
         """The row-major number of a flat observation."""
+        if len(flat) == 1:
+            return _digit(flat.item(), *self._digits[0])
         state = 0
         for value, (first, size) in zip(flat.tolist(), self._digits, strict=True):
             state = state * size + _digit(value, first, size)

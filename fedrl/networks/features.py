@@ -65,24 +65,48 @@ class Features:
     def size(self) -> int:
         return int(np.maximum(self.categories, 1).sum())
 
+    @cached_property
+    def one_hot(self) -> bool:
+        """Whether any column is."""
+        return bool(self.categories.any())
+
     def input_shape(self, layout: Layout) -> tuple[int, ...]:
         """What a user's module is given: a lone Box keeps its shape, and all else is flat."""
-        alone = len(layout.shapes) == 1 and layout.shapes[0] and not self.categories.any()
+        alone = len(layout.shapes) == 1 and layout.shapes[0] and not self.one_hot
         return tuple(layout.shapes[0]) if alone else (self.size,)
 
     def __call__(self, flat: NDArray[Any]) -> NDArray[np.float32]:
         """(..., columns) -> (..., inputs)."""
-        values = (flat.astype(np.float32) - self.shift) * self.scale
-        if not self.categories.any():
+        values = self._values(flat)
+        if not self.one_hot:
             return values
         columns, codes = self.sources
         spread = values[..., columns]
         return np.where(codes < 0, spread, spread == codes).astype(np.float32)
 
+    def sparse(self, flat: NDArray[Any]) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
+        """The input that each column of one checked observation sets, and to what. All others are 0."""
+        values = self._values(flat)
+        places = self._starts + np.where(self._named, values, 0).astype(np.int64)
+        values[self._named] = 1
+        return places, values
+
     @cached_property
     def sources(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """For each input: its column, and the category that it stands for, or -1 for a number."""
+        columns = np.repeat(np.arange(len(self.categories)), np.maximum(self.categories, 1))
+        codes = np.arange(len(columns)) - self._starts[columns]
+        return columns, np.where(self._named[columns], codes, -1)
+
+    def _values(self, flat: NDArray[Any]) -> NDArray[np.float32]:
+        return (flat.astype(np.float32, copy=False) - self.shift) * self.scale
+
+    @cached_property
+    def _named(self) -> NDArray[np.bool_]:
+        return self.categories > 0
+
+    @cached_property
+    def _starts(self) -> NDArray[np.int64]:
+        """Each column's first input."""
         widths = np.maximum(self.categories, 1)
-        columns = np.repeat(np.arange(len(widths)), widths)
-        codes = np.arange(len(columns)) - (widths.cumsum() - widths)[columns]
-        return columns, np.where(self.categories[columns] > 0, codes, -1)
+        return np.asarray(widths.cumsum() - widths)

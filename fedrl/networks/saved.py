@@ -1,8 +1,8 @@
 """Networks as a policy file holds them. A perceptron needs NumPy alone."""
 
-import pkgutil
 from dataclasses import dataclass
 from functools import cached_property
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,9 @@ from numpy.typing import NDArray
 
 from fedrl.layout import Layout
 from fedrl.networks.features import Features
+
+_SPARSE = 16  # inputs a column, past which picking out the weights of those that are set is quicker
+_ZERO = np.zeros((), np.float32)  # NumPy would convert a plain 0 at each call
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,12 +23,18 @@ class Perceptron:
     activation: str
 
     def __call__(self, layout: Layout, flat: NDArray[Any]) -> NDArray[np.float32]:
-        values = self.features(flat)
-        for depth, (weight, bias) in enumerate(self.layers):
-            if depth:
-                values = np.tanh(values) if self.activation == "tanh" else np.maximum(values, 0)
-            values = weight @ values + bias
-        return values * self.features.output_unit
+        layout.check(flat)
+        (weight, bias), *deeper = self.layers
+        if weight.shape[1] > _SPARSE * len(flat):
+            places, values = self.features.sparse(flat)
+            values = weight.take(places, axis=1).dot(values)
+        else:
+            values = weight.dot(self.features(flat))
+        values += bias
+        for weight, bias in deeper:
+            values = weight.dot(np.tanh(values) if self.activation == "tanh" else np.maximum(values, _ZERO))
+            values += bias
+        return np.asarray(values * self.features.output_unit)
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,11 +53,13 @@ class SavedModule:
 
     @cached_property
     def module(self) -> Any:
-        return pkgutil.resolve_name("fedrl.networks.user_module:restored")(self)
+        return self._torch_side.restored(self)
 
     def __call__(self, layout: Layout, flat: NDArray[Any]) -> NDArray[np.float32]:
+        layout.check(flat)
         inputs = self.features(flat).reshape(1, *self.input_shape)
-        return np.asarray(
-            pkgutil.resolve_name("fedrl.networks.user_module:outputs_of")(self.module, inputs)[0]
-            * self.features.output_unit
-        )
+        return np.asarray(self._torch_side.outputs_of(self.module, inputs)[0] * self.features.output_unit)
+
+    @cached_property
+    def _torch_side(self) -> Any:
+        return import_module("fedrl.networks.user_module")

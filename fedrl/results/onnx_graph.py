@@ -108,7 +108,7 @@ def _state(op: _Graph, layout: Layout, flat: str) -> str:
 
 def _encoded(op: _Graph, features: Features, flat: str) -> str:
     values = op("Mul", op("Sub", flat, features.shift), features.scale)
-    if not features.categories.any():
+    if not features.one_hot:
         return values
     columns, codes = features.sources
     spread = op("Gather", values, columns, axis=1)

@@ -10,6 +10,7 @@ from scipy.special import betaincinv, stdtrit
 
 STUCK_STEPS = 30
 LONGEST_LOOP = 12
+_SAME = 1e-3  # observations that differ by no more
 
 
 def mean_interval(
@@ -41,9 +42,9 @@ def rate_interval(groups: Sequence[Sequence[bool]], shares: Sequence[float]) -> 
 
 def is_stuck(observations: Sequence[NDArray[Any]], rewards: Sequence[float]) -> bool:
     """Whether the last steps gained nothing, and went round a short loop of observations."""
-    if len(observations) < STUCK_STEPS + LONGEST_LOOP or max(list(rewards)[-STUCK_STEPS:]) > 0:
+    if len(observations) < STUCK_STEPS + LONGEST_LOOP or max(rewards[-STUCK_STEPS:]) > 0:
         return False
     seen = np.array(observations, float)
     last = seen[-STUCK_STEPS:]
     earlier = (seen[-STUCK_STEPS - period : -period] for period in range(1, LONGEST_LOOP + 1))
-    return any(np.allclose(last, before, rtol=0, atol=1e-3) for before in earlier)
+    return any(np.abs(last - before).max() <= _SAME for before in earlier)

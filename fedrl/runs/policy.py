@@ -32,6 +32,7 @@ class Table:
 
 
 Scorer = Table | Perceptron | SavedModule
+"""Gives each action's score for a flat observation, and refuses one that is outside the layout."""
 _SCORERS: dict[str, type[Scorer]] = {"table": Table, "perceptron": Perceptron, "module": SavedModule}
 
 
@@ -58,23 +59,24 @@ class Policy:
     def probabilities(self, observation: Any, mask: ArrayLike | None = None) -> NDArray[np.float64]:
         """The chance of each action, in the order of the action space."""
         scores = self.scores(observation, mask).astype(np.float64)
-        odds = np.exp(scores - scores.max()) if self.stochastic else np.arange(len(scores)) == scores.argmax()
+        best = scores.argmax()
+        odds = np.exp(scores - scores[best]) if self.stochastic else np.arange(len(scores)) == best
         chances: NDArray[np.float64] = odds / odds.sum()
         return chances
 
     def scores(self, observation: Any, mask: ArrayLike | None = None) -> NDArray[Any]:
         """Each action's logit or value, and -inf for an invalid one."""
-        return self.flat_scores(self.layout.checked(observation), mask)
+        return self.flat_scores(self.layout.flatten(observation), mask)
 
     def flat_scores(self, flat: NDArray[Any], mask: ArrayLike | None = None) -> NDArray[Any]:
         scores = self.scorer(self.layout, flat)
         valid = None if self.mask is None else self.mask[self.layout.index(flat)]
-        if valid is not None and not valid.any():  # a terminal state, where no choice matters
+        if valid is not None and not np.count_nonzero(valid):  # a terminal state, where no choice matters
             return np.zeros_like(scores)
         shown = flat[self.layout.mask_columns] if self.layout.mask_columns else None
         if mask is not None or shown is not None:
             valid = valid_actions(len(scores), valid, mask, shown)
-            if not valid.any():
+            if not np.count_nonzero(valid):
                 raise InputError("The mask leaves no valid action.")
         return scores.copy() if valid is None else np.where(valid, scores, -np.inf)
 

@@ -1,6 +1,7 @@
 """`fedrl eval`, and the trust that someone else's run needs."""
 
 import json
+from itertools import count
 
 import numpy as np
 import pytest
@@ -9,7 +10,9 @@ from scipy import stats
 from support.jobs import bandit_job, command, federation, job, random_job, write_job
 
 import fedrl
+from fedrl.results import video
 from fedrl.results.scores import is_stuck, mean_interval, rate_interval
+from fedrl_envs.gridworld import GridWorldEnv
 
 
 def test_intervals_agree_with_scipy():
@@ -35,7 +38,8 @@ def test_the_interval_holds_the_exact_chance_and_changed_arguments_count(tmp_pat
     low, high = scores["eval_return_interval"]
     assert low < 14 / 17 < high < low + 0.06  # the known chance that this policy ever reaches the goal
     assert fedrl.evaluate(tmp_path, overrides=["env.args.max_episode_steps=5"])["eval_return"] == 0
-    assert fedrl.evaluate(tmp_path) == fedrl.evaluate(tmp_path) != fedrl.evaluate(tmp_path, seed=1)
+    first, again, other = (fedrl.evaluate(tmp_path, episodes=10, seed=seed) for seed in (0, 0, 1))
+    assert first == again != other
     for override, message in (
         ("env.args.map_name=8x8", "this env gives"),
         ("algorithm.gamma=0", "no effect"),
@@ -64,12 +68,25 @@ def test_a_greedy_banana_policy_gets_stuck_and_epsilon_frees_it(tmp_path):
         tmp_path / "run",
         overrides=["evaluation.every=0"],
     )
-    greedy = command("eval", tmp_path / "run", "--episodes", "10", "--video", tmp_path / "play.gif")
+    short = "env.args.max_episode_steps=100"
+    greedy = command("eval", tmp_path / "run", short, "--episodes", "10", "--video", tmp_path / "play.gif")
     assert "--epsilon" in greedy.stdout
     assert greedy.stderr == ""
     assert fedrl.evaluate(tmp_path / "run", episodes=10, epsilon=0.5)["stuck_rate"] == 0
     with Image.open(tmp_path / "play.gif") as film:
         assert film.n_frames > 1
+
+
+def test_a_video_has_a_frame_for_each_state_up_to_its_limit(tmp_path, monkeypatch):
+    fedrl.train(job("fedrl/GridWorld-v0", "policy-iteration"), tmp_path)
+    shades = count()  # a GIF merges frames that are alike
+    monkeypatch.setattr(GridWorldEnv, "render", lambda env: np.full((2, 2, 3), next(shades), np.uint8))
+    monkeypatch.setattr(video, "_MOST_FRAMES", 6)
+    for steps, frames in ((3, 4), (50, 6)):
+        limit = [f"env.args.max_episode_steps={steps}"]
+        fedrl.evaluate(tmp_path, overrides=limit, episodes=1, video=tmp_path / "play.gif")
+        with Image.open(tmp_path / "play.gif") as film:
+            assert film.n_frames == frames
 
 
 def test_someone_elses_run_imports_nothing_until_it_is_trusted(tmp_path):

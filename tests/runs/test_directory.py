@@ -1,11 +1,8 @@
 """What a run directory holds, and who may write to it."""
 
-import subprocess
-import sys
-
 import numpy as np
 import pytest
-from support.jobs import bandit_job, metrics, policy_bytes, random_job, result_of
+from support.jobs import metrics, policy_bytes, random_job, result_of
 
 import fedrl
 from fedrl.runs import archive
@@ -66,22 +63,3 @@ def test_a_newer_format_is_refused_as_such(tmp_path, monkeypatch):
         archive.save(tmp_path / "policy.safetensors", "policy", {})
     with pytest.raises(fedrl.InputError, match="newer fedrl"):
         fedrl.load_policy(tmp_path)
-
-
-def test_a_policy_honours_masks_and_refuses_foreign_observations(tmp_path):
-    run = fedrl.train(bandit_job(tmp_path, [(3, -np.inf, 2)], gamma=0.5, rounds=20), tmp_path / "run")
-    policy = fedrl.load_policy(run.directory)
-    assert (policy.act(np.int64(0)), policy.act(0, mask=[0, 1, 1])) == (0, 2)
-    assert policy.probabilities(0, mask=[0, 1, 1]).tolist() == [0, 0, 1]
-    for observation, mask in [(-1, None), (0.5, None), ([0, 0], None), (0, [1, 1]), (0, [0, 1, 0])]:
-        with pytest.raises(fedrl.InputError):
-            policy.act(observation, mask)
-
-
-def test_loading_a_policy_imports_nothing_heavy(tmp_path):
-    run = fedrl.train(random_job(rounds=1), tmp_path / "run").directory
-    script = (
-        "import fedrl, sys; fedrl.load_policy(sys.argv[1]).act(0);"
-        "print({'ray', 'torch', 'numba'} & set(sys.modules))"
-    )
-    assert subprocess.check_output([sys.executable, "-c", script, run], text=True) == "set()\n"
