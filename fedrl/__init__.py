@@ -4,36 +4,25 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from fedrl.api import resume, train, tune
-    from fedrl.errors import InputError, RunError
-    from fedrl.job.schema import Job
-    from fedrl.reports.build import report
-    from fedrl.results.evaluate import evaluate
-    from fedrl.results.export import export
-    from fedrl.runs.policy import load_policy
-    from fedrl.service.submit import submit
-    from fedrl.sites.join import join
-    from fedrl.sites.serve import make_credentials, serve
+    from fedrl.api import resume as resume
+    from fedrl.api import train as train
+    from fedrl.api import tune as tune
+    from fedrl.errors import InputError as InputError
+    from fedrl.errors import RunError as RunError
+    from fedrl.job.schema import Job as Job
+    from fedrl.reports.build import report as report
+    from fedrl.results.evaluate import evaluate as evaluate
+    from fedrl.results.export import export as export
+    from fedrl.runs.policy import load_policy as load_policy
+    from fedrl.service.submit import submit as submit
+    from fedrl.sites.join import join as join
+    from fedrl.sites.serve import make_credentials as make_credentials
+    from fedrl.sites.serve import serve as serve
 
 __version__ = "0.1.0"
-__all__ = [
-    "InputError",
-    "Job",
-    "RunError",
-    "evaluate",
-    "export",
-    "join",
-    "load_policy",
-    "make_credentials",
-    "report",
-    "resume",
-    "serve",
-    "submit",
-    "train",
-    "tune",
-]
 
 # Imported on first use, so that `fedrl --help` and `load_policy` pay only for what they need.
+# Type checkers cannot follow that, and read the imports above.
 _HOMES = {
     "InputError": "fedrl.errors",
     "Job": "fedrl.job.schema",
@@ -50,6 +39,7 @@ _HOMES = {
     "train": "fedrl.api",
     "tune": "fedrl.api",
 }
+__all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:

@@ -1,6 +1,5 @@
 """The commands and their arguments. Each imports what it needs when it runs, so that --help is quick."""
 
-import json
 import os
 import sys
 from collections.abc import Callable
@@ -12,6 +11,7 @@ import typer
 
 import fedrl
 from fedrl.cli.failures import exit_on_failure
+from fedrl.cli.output import print_json, print_result
 
 if TYPE_CHECKING:
     from fedrl.runs.directory import Result
@@ -35,6 +35,8 @@ Overrides = Annotated[
     list[str] | None, typer.Argument(metavar="[key=value]...", help="Changes to the job, such as seed=3.")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print only the result to stdout, as JSON.")]
+Run = Annotated[str, typer.Argument(metavar="DIR", help="The run directory, or s3://...")]
+Trust = Annotated[bool, typer.Option("--trust", help="Import the modules that the run names.")]
 
 
 def _print_version(asked: bool) -> None:
@@ -93,10 +95,10 @@ def tune(
 @app.command()
 @exit_on_failure()
 def resume(
-    directory: Annotated[str, typer.Argument(metavar="DIR", help="The run directory, or s3://...")],
+    directory: Run,
     overrides: Overrides = None,
     address: Address = None,
-    trust: Annotated[bool, typer.Option("--trust", help="Import the modules that the run names.")] = False,
+    trust: Trust = False,
     as_json: AsJson = False,
 ) -> None:
     """Go on after a stop, or raise a finished run's budget."""
@@ -116,15 +118,16 @@ def presets(
 
     if name is None:
         descriptions = {preset: presets.describe(preset) for preset in presets.names()}
-        if as_json:
-            _print_json([{"name": preset, "description": text} for preset, text in descriptions.items()])
-        else:
-            width = max(map(len, descriptions))
-            print("\n".join(f"{preset:{width}}  {text}" for preset, text in descriptions.items()))
+        width = max(map(len, descriptions))
+        print_result(
+            [{"name": preset, "description": text} for preset, text in descriptions.items()],
+            (f"{preset:{width}}  {text}" for preset, text in descriptions.items()),
+            as_json,
+        )
     elif as_json:
         from fedrl.job.document import parse
 
-        _print_json(parse(presets.read(name)))
+        print_json(parse(presets.read(name)))
     else:
         print(presets.read(name), end="")
 
@@ -146,10 +149,6 @@ def run_and_show(start: "Callable[..., Result]", as_json: bool) -> None:
     with redirect_stdout(sys.stderr), watch() as progress:
         result = start(progress=progress)
     if as_json:
-        _print_json({**result, "directory": str(result.directory)})
+        print_json({**result, "directory": str(result.directory)})
     else:
         print_summary(result, result.directory)
-
-
-def _print_json(result: object) -> None:
-    print(json.dumps(result, indent=2))

@@ -1,8 +1,7 @@
 """The commands that use a finished run."""
 
-import json
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,12 +9,13 @@ from typing import Annotated, Any
 import typer
 
 import fedrl
-from fedrl.cli.commands import AsJson, Overrides, app
+from fedrl.cli.commands import AsJson, Overrides, Run, Trust, app
 from fedrl.cli.failures import exit_on_failure
-from fedrl.text import EFFORT, SCORES, number, percent, printable
+from fedrl.cli.output import print_json, print_result
+from fedrl.text import EFFORT, SCORES, number, percent
 
-Run = Annotated[str, typer.Argument(metavar="DIR", help="The run directory, or s3://...")]
-Trust = Annotated[bool, typer.Option("--trust", help="Import the modules that the run names.")]
+_MOST_AGENTS = 12
+
 OwnPolicy = Annotated[
     str | None, typer.Option("--agent", metavar="NAME", help="This agent's own policy, by name or number.")
 ]
@@ -46,26 +46,7 @@ def evaluate(
             video=video,
             trust=trust,
         )
-    if as_json:
-        print(json.dumps(scores, indent=2))
-        return
-    lines = [f"{scores['algorithm']} on {scores['env']}, {scores['episodes']:,} fresh episodes", ""]
-    lines.append(f"  return   {_with_interval(scores, 'eval_return', number)}")
-    if "success_rate" in scores:
-        lines.append(f"  success  {_with_interval(scores, 'success_rate', percent)}")
-    lines.append(f"  length   {number(scores['episode_length'])} steps")
-    if scores["stuck_rate"]:
-        advice = "" if epsilon else " A little randomness frees it: --epsilon 0.05"
-        lines.append(
-            f"  stuck    {percent(scores['stuck_rate'])} of episodes ended in a fruitless loop.{advice}"
-        )
-    lines += [""] * ("agents" in scores)
-    lines += [
-        f"  {row['name']}: {_with_interval(row, 'eval_return', number)}"
-        for row in scores.get("agents", [])[:12]
-    ]
-    lines += ["", f"Filmed the first episode in {video}"] * (video is not None)
-    print("\n".join(map(printable, lines)))
+    print_result(scores, _evaluation_lines(scores, video), as_json)
 
 
 @app.command()
@@ -90,7 +71,7 @@ def export(
         ),
         f"  outputs  {', '.join(written['outputs'])}",
     ]
-    print(json.dumps(written, indent=2) if as_json else "\n".join(map(printable, lines)))
+    print_result(written, lines, as_json)
 
 
 @app.command()
@@ -113,7 +94,7 @@ def report(
             for key, figure in (SCORES | EFFORT).items()
             if key in group
         ]
-    print(json.dumps(written, indent=2) if as_json else "\n".join(map(printable, lines)))
+    print_result(written, lines, as_json)
 
 
 @app.command()
@@ -121,7 +102,26 @@ def schema() -> None:
     """Print the job file's JSON Schema, for editors."""
     from fedrl.job.json_schema import json_schema
 
-    print(json.dumps(json_schema(), indent=2))
+    print_json(json_schema())
+
+
+def _evaluation_lines(scores: Mapping[str, Any], video: Path | None) -> Iterator[str]:
+    yield f"{scores['algorithm']} on {scores['env']}, {scores['episodes']:,} fresh episodes"
+    yield ""
+    yield f"  return   {_with_interval(scores, 'eval_return', number)}"
+    if "success_rate" in scores:
+        yield f"  success  {_with_interval(scores, 'success_rate', percent)}"
+    yield f"  length   {number(scores['episode_length'])} steps"
+    if scores["stuck_rate"]:
+        advice = "" if scores["epsilon"] else " A little randomness frees it: --epsilon 0.05"
+        yield f"  stuck    {percent(scores['stuck_rate'])} of episodes ended in a fruitless loop.{advice}"
+    if "agents" in scores:
+        yield ""
+        for row in scores["agents"][:_MOST_AGENTS]:
+            yield f"  {row['name']}: {_with_interval(row, 'eval_return', number)}"
+    if video is not None:
+        yield ""
+        yield f"Filmed the first episode in {video}"
 
 
 def _with_interval(scores: Mapping[str, Any], key: str, show: Callable[[float], str]) -> str:

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from fedrl.cli.commands import AsJson, Overrides, _print_json, app
+from fedrl.cli.commands import AsJson, Overrides, app
 from fedrl.cli.failures import exit_on_failure
+from fedrl.cli.output import print_json
 from fedrl.text import printable
 
 if TYPE_CHECKING:
@@ -59,7 +60,7 @@ def list_all(address: Url = None, as_json: AsJson = False) -> None:
 
     rows = list_jobs(Client(address))
     if as_json:
-        _print_json(rows)
+        print_json(rows)
     elif rows:
         lines = [list(rows[0]), *([printable(str(cell)) for cell in row.values()] for row in rows)]
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
@@ -92,7 +93,7 @@ def logs(
     view = job.view()
     log = view.log + (f"Error: {view.error}\n" if view.info["status"] == "FAILED" else "")
     if as_json:
-        _print_json({"job_id": job.id, "logs": log})
+        print_json({"job_id": job.id, "logs": log})
     else:
         print("\n".join(map(printable, log.splitlines())))
 
@@ -134,7 +135,7 @@ def pull(
 
     directory = pull(_job(address, job_id), out or Path("runs", job_id))
     if as_json:
-        _print_json({"job_id": job_id, "directory": str(directory)})
+        print_json({"job_id": job_id, "directory": str(directory)})
     else:
         print(printable(f"Saved in {directory}"))
 
@@ -162,7 +163,7 @@ def _see_through(job: "RemoteJob", detach: bool, as_json: bool) -> None:
         print(f"Submitted {job.id}", file=sys.stderr)
         _follow(job, as_json)
     elif as_json:
-        _print_json({"job_id": job.id, "status": "pending"})
+        print_json({"job_id": job.id, "status": "pending"})
     else:
         print(job.id)
         print(f"Follow it with: {job.command('logs')} --follow", file=sys.stderr)
@@ -173,7 +174,7 @@ def _follow(job: "RemoteJob", as_json: bool) -> None:
 
     result = job.follow(lambda line: print(printable(line), file=sys.stderr))
     if as_json:
-        _print_json(result)
+        print_json(result)
     else:
         print_summary(result, result["directory"])
         print(f"That is on the cluster. Fetch it with: {job.command('pull')}")
@@ -184,7 +185,7 @@ def _print_status(job: "RemoteJob", as_json: bool) -> None:
 
     fields: dict[str, Any] = job.status()
     if as_json:
-        _print_json(fields)
+        print_json(fields)
         return
     result = fields.pop("result", None)
     for key, value in fields.items():

@@ -21,8 +21,7 @@ class Stored:
 
     def __init__(self, path: Path, name: str) -> None:
         self.path, self.name, self._files = path, name, RunDirectory(path)
-        if not (self._files.job_file.is_file() and self._files.metrics_file.is_file()):
-            raise InputError(f"{name} is not a run directory: it needs a job.yaml and a metrics.jsonl.")
+        self._files.require_run(name)
 
     @cached_property
     def job_text(self) -> str:

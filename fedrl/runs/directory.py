@@ -83,8 +83,7 @@ class RunDirectory:
     @contextmanager
     def reopen(cls, path: Path) -> Iterator[Self]:
         run = cls(path)
-        if not (run.job_file.is_file() and run.metrics_file.is_file()):
-            raise InputError(f"{path} is not a run directory: it needs a job.yaml and a metrics.jsonl.")
+        run.require_run(str(path))
         if link := next((entry for entry in run.path.rglob("*") if entry.is_symlink()), None):
             raise InputError(
                 f"{link} is a link, and the run would write through it. Put a copy in its place."
@@ -96,6 +95,10 @@ class RunDirectory:
     def claim(cls, path: Path) -> AbstractContextManager[Self]:
         """Reopen the run that is there, or else create one."""
         return cls.reopen(path) if cls(path).job_file.exists() else cls.create(path)
+
+    def require_run(self, name: str) -> None:
+        if not (self.job_file.is_file() and self.metrics_file.is_file()):
+            raise InputError(f"{name} is not a run directory: it needs a job.yaml and a metrics.jsonl.")
 
     def _preliminaries(self) -> set[Path]:
         """The files that come before job.yaml, and are all that a run killed by then has left."""

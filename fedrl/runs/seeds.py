@@ -2,8 +2,8 @@
 
 import logging
 import os
-from collections.abc import Generator
-from contextlib import ExitStack, closing
+from collections.abc import Generator, Iterable
+from contextlib import closing
 from pathlib import Path
 from statistics import fmean, median, stdev
 from typing import NamedTuple
@@ -68,26 +68,15 @@ def run_seed(job: Job, parent: Path, address: str | None = None) -> Generator[Ne
 def train_seeds(job: Job, directory: RunDirectory, address: str | None, watcher: Watcher) -> Result:
     with closing(Loop(job)) as loop:  # finds mistakes, and writes out the defaults
         job = loop.job
-    jobs, results = seed_jobs(job), dict[int, Metrics]()
-    shares = dict.fromkeys((one.seed for one in jobs), 0.0)
     directory.begin(job, 0)
     directory.write_result({"status": "running", **facts(job)})
-    with ExitStack() as stack:
-        stack.callback(
-            lambda: (
-                len(results) < len(jobs) and directory.write_result({"status": "interrupted", **facts(job)})
-            )
-        )
-        for news in stack.enter_context(closing(_news(jobs, directory.path, address))):
-            if news.result is not None:
-                results[news.seed], shares[news.seed] = news.result, 1.0
-            elif news.progress and news.progress.budget:
-                shares[news.seed] = min(news.progress.position / news.progress.budget, 0.99)
-            latest = news.progress.metrics if news.progress else news.result or {}
-            progress = Progress(len(results), len(jobs), "seed", latest, fmean(shares.values()))
-            watcher.report([{"seed": news.seed, **row} for row in news.rows], progress)
-            if len(results) < len(jobs):
-                watcher.heed(progress)
+    jobs = seed_jobs(job)
+    try:
+        with closing(_news(jobs, directory.path, address)) as stream:
+            results = _follow(stream, jobs, watcher)
+    except BaseException:
+        directory.write_result({"status": "interrupted", **facts(job)})
+        raise
 
     failed = {
         seed: result["error"] for seed, result in sorted(results.items()) if result["status"] == "failed"
@@ -125,6 +114,23 @@ def summarise(results: dict[int, Metrics]) -> Metrics:
         for seed, result in sorted(results.items())
     ]
     return summary
+
+
+def _follow(stream: Iterable[News], jobs: list[Job], watcher: Watcher) -> dict[int, Metrics]:
+    """Tell the watcher how the seeds are doing, and return their results."""
+    results: dict[int, Metrics] = {}
+    shares = dict.fromkeys((job.seed for job in jobs), 0.0)
+    for news in stream:
+        if news.result is not None:
+            results[news.seed], shares[news.seed] = news.result, 1.0
+        elif news.progress and news.progress.budget:
+            shares[news.seed] = min(news.progress.position / news.progress.budget, 0.99)
+        latest = news.progress.metrics if news.progress else news.result or {}
+        progress = Progress(len(results), len(jobs), "seed", latest, fmean(shares.values()))
+        watcher.report([{"seed": news.seed, **row} for row in news.rows], progress)
+        if len(results) < len(jobs):
+            watcher.heed(progress)
+    return results
 
 
 def _news(jobs: list[Job], parent: Path, address: str | None) -> Generator[News]:
