@@ -1,6 +1,5 @@
 """A run that is stopped in any way goes on to the same bits."""
 
-import json
 import os
 import shutil
 import signal
@@ -33,22 +32,28 @@ def test_raising_the_budget_gives_the_longer_run(tmp_path, name):
     ("number", "actors"), [(signal.SIGINT, "auto"), (signal.SIGTERM, 0), (signal.SIGKILL, 0)]
 )
 def test_a_signalled_command_resumes(tmp_path, number, actors):
-    job = {**random_job(rounds=1500), "checkpoint": {"seconds": 0.01} if number == signal.SIGKILL else {}}
+    checkpoint = {"seconds": 0.01} if number == signal.SIGKILL else {}
+    job = {**random_job(rounds=10**9), "evaluation": {"every": 10}, "checkpoint": checkpoint}
     out = tmp_path / "run"
     arguments = [*FEDRL, "train", write_job(tmp_path, job), f"resources.actors={actors}", "--out", out]
     with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True, start_new_session=True) as process:
-        for _ in range(2 if number == signal.SIGKILL else 1):
+        try:
             assert process.stderr.readline().startswith("round")
-        os.killpg(process.pid, number)
+            while checkpoint and not (out / "policy.safetensors").exists():
+                with pytest.raises(subprocess.TimeoutExpired):
+                    process.wait(0.02)
+        finally:
+            os.killpg(process.pid, number)
         message = process.stderr.read()
     if number != signal.SIGKILL:
         assert process.returncode == 130
         assert "fedrl resume" in message
         assert result_of(out)["status"] == "interrupted"
 
-    resumed = json.loads(command("resume", out, "resources.actors=0", "--json").stdout)
-    assert 0 < resumed["resumed_from"] < resumed["rounds"] == 1500
-    assert_same_run(out, fedrl.train(job, tmp_path / "whole").directory)
+    reached = max(int(file.stem) for file in out.glob("checkpoints/[0-9]*.safetensors"))
+    rest = [f"algorithm.rounds={reached + 15}", "resources.actors=0"]
+    assert fedrl.resume(out, overrides=rest).resumed_from == reached > 0
+    assert_same_run(out, fedrl.train(job, tmp_path / "whole", overrides=rest).directory)
 
 
 @pytest.mark.parametrize(("damaged", "resumed_from"), [(1, 30), (2, 0)])
@@ -135,4 +140,4 @@ def test_resume_asks_before_importing_the_runs_modules(tmp_path):
     assert refused.returncode == 2
     assert "my_envs" in refused.stderr
     assert "imported" not in refused.stderr + refused.stdout
-    assert command("resume", tmp_path / "run", "--trust").returncode == 0
+    assert command("resume", tmp_path / "run", "resources.actors=0", "--trust").returncode == 0

@@ -214,7 +214,8 @@ def test_a_short_outage_is_ridden_out(uri, whole, monkeypatch):
 
 
 def test_a_search_keeps_its_checkpoints_on_the_server(uri):
-    search = {"search": {"algorithm.lr": [0.5]}, "tune": {"stages": 2}, "checkpoint": {"seconds": 1e-6}}
+    tune = {"stages": 2, "scheduler": "asha"}  # which hears of each stage, however short
+    search = {"search": {"algorithm.lr": [0.5]}, "tune": tune, "checkpoint": {"seconds": 1e-6}}
     stored = {}
 
     def look(trial):

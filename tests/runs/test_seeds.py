@@ -38,23 +38,22 @@ def test_seeds_in_parallel_are_the_runs_that_they_would_be_alone(tmp_path):
 
 
 def test_interrupted_seeds_resume_and_more_can_be_added(tmp_path):
-    settings, out = {**random_job(rounds=1000), "resources": {}}, tmp_path / "all"
+    settings, out = {**random_job(rounds=10**9), "resources": {}}, tmp_path / "all"
     arguments = [*FEDRL, "train", write_job(tmp_path, settings), "--seeds", "3", "--out", out]
     with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True, start_new_session=True) as process:
-        assert process.stderr.readline().startswith("seed 0/3")
+        first = process.stderr.readline()
         os.killpg(process.pid, signal.SIGINT)
         assert "fedrl resume" in process.stderr.read()
-    assert (process.returncode, result_of(out)["status"], result_of(out / "seed-0")["status"]) == (
-        130,
-        *["interrupted"] * 2,
-    )
+    assert first.startswith("seed 0/3")
+    assert (process.returncode, result_of(out)["status"]) == (130, "interrupted")
+    reached, seed = max((result_of(file.parent)["rounds"], file.parent) for file in out.glob("*/result.json"))
+    assert result_of(seed)["status"] == "interrupted"
 
-    resumed = command("resume", out, "seeds=4", "resources.actors=0")
-    assert "mean of 4 seeds" in resumed.stdout
-    assert result_of(out / "seed-0")["resumed_from"] > 0
-    assert policy_bytes(out / "seed-0") == policy_bytes(
-        fedrl.train(random_job(rounds=1000), tmp_path / "alone").directory
-    )
+    budget = f"algorithm.rounds={reached + 5}"
+    assert "mean of 4 seeds" in command("resume", out, budget, "seeds=4", "resources.actors=0").stdout
+    assert result_of(seed)["resumed_from"] == reached > 0
+    alone = fedrl.train(random_job(), tmp_path / "alone", overrides=[budget, seed.name.replace("-", "=")])
+    assert policy_bytes(seed) == policy_bytes(alone.directory)
 
 
 def test_a_failed_seed_is_recorded_and_fails_the_command(tmp_path):
