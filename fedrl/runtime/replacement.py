@@ -11,6 +11,8 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from fedrl.runtime.cluster import listens
 
 _CONNECT_SECONDS = 1
+# Ray puts an actor that reserves nothing at all on a random node, whatever its strategy prefers.
+_NEXT_TO_NOTHING = {"num_cpus": 0, "memory": 1}
 
 
 def places() -> Iterator[dict[str, Any]]:
@@ -26,8 +28,8 @@ def places() -> Iterator[dict[str, Any]]:
         if listens(nodes[best]["NodeManagerAddress"], nodes[best]["NodeManagerPort"], _CONNECT_SECONDS):
             crowds[best] += 1
             strategy = NodeAffinitySchedulingStrategy(best, soft=True, _spill_on_unavailable=True)
-            yield {"num_cpus": 0, "scheduling_strategy": strategy}
+            yield {**_NEXT_TO_NOTHING, "scheduling_strategy": strategy}
         else:
             del nodes[best]
     while True:
-        yield {"num_cpus": 0, "scheduling_strategy": "SPREAD"}
+        yield {**_NEXT_TO_NOTHING, "scheduling_strategy": "SPREAD"}

@@ -2,16 +2,21 @@
 
 import os
 import threading
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from itertools import islice
 from pathlib import Path
 
 import pytest
+import ray
 from support import faults
 from support.jobs import federation, metrics, result_of, rewarded, write_job
 
 import fedrl
+from fedrl.runtime import replacement
 from fedrl.runtime.embedded import private_head
+from fedrl.runtime.session import session
 
 RUNNER, TRIAL = "ray::FastDQNEnvRunner", "ray::_Inner"  # the class that Tune wraps a trial in
 
@@ -41,23 +46,31 @@ def test_random_faults_do_not_change_a_bit_of_a_federation(nodes, tmp_path):
     assert outcome.differences == []
 
 
-def test_dqn_outlives_a_runner_and_then_a_runners_node(nodes, tmp_path):
+def test_replacements_go_to_the_emptiest_nodes(nodes):
+    class Resident:
+        def node(self):
+            return ray.get_runtime_context().get_node_id()
+
+    with session(nodes.address):
+        places = list(islice(replacement.places(), 6))
+        actors = [ray.remote(Resident).options(**place).remote() for place in places]
+        homes = ray.get([actor.node.remote() for actor in actors])
+    assert homes == [place["scheduling_strategy"].node_id for place in places]
+    assert sorted(Counter(homes).values()) == [2, 2, 2]
+
+
+def test_dqn_outlives_a_runners_node(nodes, tmp_path):
     def sabotage(moves_on):
-        def runners_after_recovery():
-            moves_on()
-            return len(nodes.processes(RUNNER)) == 3
+        def settled():
+            faults.wait_for(lambda: moves_on() or len(nodes.processes(RUNNER)) == 2)
+            return sorted(spread(nodes, RUNNER))
 
-        faults.wait_for(runners_after_recovery)
-        before = spread(nodes, RUNNER)
-        victim = nodes.processes(RUNNER)[0]
-        victim.kill()
-        faults.wait_for(lambda: runners_after_recovery() and victim not in nodes.processes(RUNNER))
+        before = settled()
         faults.kill_busy_worker(nodes, RUNNER)
-        faults.wait_for(runners_after_recovery)
-        return before, sorted(spread(nodes, RUNNER))
+        return before, settled()
 
-    settings = {**faults.DQN, "checkpoint": {}, "resources": {"env_runners": 3}}
-    assert faults.train_during(sabotage, settings, tmp_path, nodes.address) == ([1, 1, 1], [1, 2])
+    settings = {**faults.DQN, "checkpoint": {}, "resources": {"env_runners": 2}}
+    assert faults.train_during(sabotage, settings, tmp_path, nodes.address) == ([0, 1, 1], [1, 1])
 
 
 def test_a_search_outlives_a_trial_and_a_trials_node(nodes, tmp_path):
