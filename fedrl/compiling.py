@@ -19,6 +19,7 @@ LENDERS = (
     "compiling.py",
     "dqn/replay.py",
     "networks/_compile.py",
+    "networks/_listed.py",
     "networks/_simd.py",
     "networks/base.py",
     "tabular/_kernels/base.py",

@@ -57,7 +57,8 @@ class Rollouts:
             )
         advantages = returns = rewards_to_go(rewards, steps.rollouts, count, settings.gamma)
         if settings.baseline:
-            advantages = returns - self._baseline(steps.inputs, steps.times, steps.rollouts, returns, step)
+            inputs = steps.inputs[:, :0] if self._model().encode.listed else steps.inputs
+            advantages = returns - self._baseline(inputs, steps.times, steps.rollouts, returns, step)
         logits = network.forward(steps.inputs)
         if settings.module and not np.allclose(
             logits, network.predict(steps.inputs), rtol=1e-3, atol=1e-5, equal_nan=True

@@ -4,7 +4,8 @@ A batch goes through in panels of up to `PANEL` rows. A panel is stored transpos
 its width padded to whole vectors. So each lane of a vector is one row of the batch: rows cannot affect each
 other, thin layers waste no lanes, and the weights are read where they lie, in torch's layout.
 
-The tape holds a panel's inputs and then each layer's outputs. `plan` is (tanh, dueling, *layer sizes).
+The tape holds a panel's inputs and then each layer's outputs. `plan` is (tanh, dueling, inputs, *sizes),
+where the sizes are those on the tape. The first of them differs from `inputs` if the inputs are `_listed`.
 """
 
 from collections.abc import Sequence
@@ -14,7 +15,7 @@ from numba import boolean, int64
 from numpy import float32
 from numpy.typing import NDArray
 
-from fedrl.networks import _simd
+from fedrl.networks import _listed, _simd
 from fedrl.networks._compile import INPUT_MATRIX, MATRIX, VECTOR, helper, kernel
 from fedrl.networks._simd import LANES
 from fedrl.networks.base import Floats
@@ -106,7 +107,7 @@ def forward(
     plan: Plan, parameters: Floats, tape: Floats, record: bool, inputs: Floats, outputs: Floats
 ) -> None:
     """Fill `outputs`. Unless asked to `record`, every panel reuses the start of the tape."""
-    tanh, dueling, sizes = plan[0], plan[1], plan[2:]
+    tanh, dueling, all_inputs, sizes = plan[0], plan[1], plan[2], plan[3:]
     (batch, features), actions = inputs.shape, outputs.shape[1]
     if features != sizes[0]:
         raise ValueError("The inputs have another number of features than the network.")
@@ -117,8 +118,13 @@ def forward(
         _load_panel(x, inputs[start], rows, features)
         for layer in range(1, len(sizes)):
             fan_in, units, hidden = sizes[layer - 1], sizes[layer], layer < len(sizes) - 1
-            y = x[fan_in * width :]
-            _simd.affine(y, weight, x, units, fan_in, width, float32(0 if hidden and not tanh else -np.inf))
+            y, floor = x[fan_in * width :], float32(0 if hidden and not tanh else -np.inf)
+            if layer == 1 and features != all_inputs:
+                fan_in = all_inputs
+                _listed.check(x, fan_in, features, width)
+                _listed.affine(y, weight, x, (units, fan_in, features, rows, width), floor)
+            else:
+                _simd.affine(y, weight, x, units, fan_in, width, floor)
             if hidden and tanh:
                 _tanh(y[: units * width])
             x, weight = y, weight[units * (fan_in + 1) :]
@@ -128,7 +134,7 @@ def forward(
 
 
 @helper()
-def _add_layer_gradient(
+def _add_weight_gradient(
     gradient: Floats, delta: Floats, x: Floats, strip: Floats, units: int, fan_in: int, rows: int
 ) -> None:
     """A weight's gradient sums over the batch, so here the lanes run along the inputs, a strip at a time."""
@@ -138,7 +144,6 @@ def _add_layer_gradient(
         stride = _padded(columns)
         _simd.transpose(strip, stride, x[start * width :], width, stride, width)
         _simd.add_product(gradient[start:], fan_in, delta, width, strip, stride, units, rows, columns)
-    _simd.add_row_sums(gradient[units * fan_in :], delta, units, width)
 
 
 @kernel(int64[::1], VECTOR, VECTOR, VECTOR, int64, INPUT_MATRIX, VECTOR)
@@ -152,7 +157,7 @@ def backward(
     gradient: Floats,
 ) -> None:
     """Fill `gradient`, from the tape that `forward` recorded for `batch` rows."""
-    tanh, dueling, sizes = plan[0], plan[1], plan[2:]
+    tanh, dueling, all_inputs, sizes = plan[0], plan[1], plan[2], plan[3:]
     actions = sizes[-1] - dueling
     if output_gradient.shape[0] != batch or output_gradient.shape[1] != actions:
         raise ValueError("The output gradient must have the shape of the last forward's outputs.")
@@ -170,9 +175,13 @@ def backward(
         for layer in range(len(sizes) - 1, 0, -1):
             fan_in, units = sizes[layer - 1], sizes[layer]
             on_tape -= fan_in * width
+            x, fan_in = tape[on_tape:], fan_in if layer > 1 else all_inputs
             offset -= units * (fan_in + 1)
-            x = tape[on_tape:]
-            _add_layer_gradient(gradient[offset:], delta, x, strip, units, fan_in, rows)
+            if fan_in == sizes[layer - 1]:
+                _add_weight_gradient(gradient[offset:], delta, x, strip, units, fan_in, rows)
+            else:
+                _listed.add_gradient(gradient[offset:], delta, x, (units, fan_in, sizes[0], rows, width))
+            _simd.add_row_sums(gradient[offset + units * fan_in :], delta, units, width)
             if layer > 1:
                 floor = float32(-np.inf if tanh else 0)
                 _simd.pull_back(earlier, parameters[offset:], delta, x, units, fan_in, width, floor)

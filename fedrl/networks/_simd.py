@@ -2,8 +2,6 @@
 
 Matrices are flat float32 arrays with explicit strides, and nothing here checks a bound. Every sum runs in a
 fixed order, so results depend neither on alignment nor on the neighbouring columns.
-
-Numba's cache watches only the file that defines a kernel: touch `_passes.py` after changing this one.
 """
 
 from collections.abc import Callable, Iterator

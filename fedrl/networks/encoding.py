@@ -11,14 +11,17 @@ from fedrl.networks.features import Features
 
 
 class Encoder:
-    def __init__(self, features: Features) -> None:
-        self.features, self.size = features, features.size
+    """With `listed`, each column becomes the index and the value of its one input that may not be zero."""
+
+    def __init__(self, features: Features, listed: bool = False) -> None:
+        self.features, self.listed = features, listed
+        self.size = 2 * len(features.categories) if listed else features.size
         self._table = np.stack([features.shift, features.scale, features.categories.astype(np.float32)])
         self._kernel = _with_categories if features.categories.any() else _numbers
 
     def __call__(self, flat: NDArray[Any], out: NDArray[np.float32]) -> NDArray[np.float32]:
         """Write the inputs for (rows, columns) of observations to `out`."""
-        if not self._kernel(flat, self._table, self.size, out):
+        if not self._kernel(flat, self._table, self.size, self.listed, out):
             raise NotFiniteError(
                 "The env gave an observation that is not finite, or is outside its Discrete space."
             )
@@ -32,7 +35,7 @@ def _check_shapes(flat: Any, table: Any, size: int, out: Any) -> None:
 
 
 @lean
-def _numbers(flat: Any, table: Any, size: int, out: Any) -> bool:
+def _numbers(flat: Any, table: Any, size: int, listed: bool, out: Any) -> bool:
     _check_shapes(flat, table, size, out)
     finite = True
     for row in range(flat.shape[0]):
@@ -43,7 +46,7 @@ def _numbers(flat: Any, table: Any, size: int, out: Any) -> bool:
 
 
 @lean
-def _with_categories(flat: Any, table: Any, size: int, out: Any) -> bool:
+def _with_categories(flat: Any, table: Any, size: int, listed: bool, out: Any) -> bool:
     _check_shapes(flat, table, size, out)
     for row in range(flat.shape[0]):
         for column in range(out.shape[1]):
@@ -55,10 +58,14 @@ def _with_categories(flat: Any, table: Any, size: int, out: Any) -> bool:
                 table[2, column],
             )
             if categories == 0 and abs(value) < np.inf:
-                out[row, at] = value
+                index = at
             elif 0 <= value < categories:
-                out[row, at + int(value)] = 1
+                index, value = at + int(value), np.float32(1)
             else:
                 return False
+            if listed:
+                out[row, 2 * column], out[row, 2 * column + 1] = index, value
+            else:
+                out[row, index] = value
             at += max(int(categories), 1)
     return True

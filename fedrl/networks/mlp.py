@@ -42,6 +42,8 @@ class MLP(Network):
     With `dueling` the last layer has one more unit, and the outputs are V + A - mean(A). `parameters` is the
     live flat vector, laid out as `fedrl.networks.layers` describes. It never moves, so views of it stay
     valid. Everything runs on one thread, and a row's output has the same bits in any batch.
+
+    With `listed`, a row of inputs is that many pairs of an index and a value, and the other inputs are zero.
     """
 
     def __init__(
@@ -54,13 +56,17 @@ class MLP(Network):
         dueling: bool = False,
         activation: str = "relu",
         last_scale: float = 1.0,
+        listed: int = 0,
     ) -> None:
         check_activation(activation)
         self.inputs, self.hidden, self.outputs = inputs, tuple(hidden), outputs
-        self.dueling, self.activation = dueling, activation
-        self._sizes = layer_sizes(inputs, hidden, outputs, dueling)
-        self._plan = np.array([activation == "tanh", dueling, *self._sizes], np.int64)
-        initial = initial_parameters(self._sizes, seed, last_scale)
+        self.dueling, self.activation, self.listed = dueling, activation, listed
+        if 2 * listed >= inputs:
+            raise ValueError("Listed inputs must take less room than all of them.")
+        sizes = layer_sizes(inputs, hidden, outputs, dueling)
+        self._sizes = [2 * listed or inputs, *sizes[1:]]
+        self._plan = np.array([activation == "tanh", dueling, inputs, *self._sizes], np.int64)
+        initial = initial_parameters(sizes, seed, last_scale)
         self.parameters, self._gradient = _zeros(len(initial)), _zeros(len(initial))
         self.set_parameters(initial)
         self._moments = _zeros(2 * len(initial)).reshape(2, -1)
@@ -72,7 +78,7 @@ class MLP(Network):
         self._recorded_rows = -1
 
     def __getstate__(self) -> dict[str, Any]:
-        names = ("inputs", "hidden", "outputs", "dueling", "activation")
+        names = ("inputs", "hidden", "outputs", "dueling", "activation", "listed")
         return {"shape": {name: getattr(self, name) for name in names}, "state": self.get_state()}
 
     def __setstate__(self, pickled: dict[str, Any]) -> None:

@@ -17,6 +17,7 @@ from fedrl.networks.mlp import MLP
 from fedrl.networks.saved import Perceptron, SavedModule
 
 MAX_PARAMETERS = 10**9
+_WORTH_LISTING = 128  # inputs for each column: past this, look-ups beat multiplying by all the zeros
 
 
 class Model:
@@ -31,8 +32,9 @@ class Model:
         last_scale: float = 1.0,
     ) -> None:
         self.settings, self.layout, self.outputs, self.dueling = settings, layout, outputs, dueling
-        self.encode = Encoder(features)
-        self._one_input = np.zeros((1, features.size), np.float32)
+        self._compiled = settings.module is None and settings.device == "cpu"
+        self.set_features(features)
+        self._one_input = np.zeros((1, self.encode.size), np.float32)
         self.network = self._build(seed, last_scale)
 
     @property
@@ -40,12 +42,12 @@ class Model:
         return self.encode.features
 
     def set_features(self, features: Features) -> None:
-        self.encode = Encoder(features)
+        self.encode = Encoder(features, self._compiled and features.size > _WORTH_LISTING * self.layout.size)
 
     def change_unit(self, unit: float, *twins: Network) -> None:
         """Give the outputs another unit. An MLP and its `twins` keep their values. A user's module cannot."""
         if self.settings.module is None:
-            sizes = layer_sizes(self.encode.size, self.settings.hidden or [], self.outputs, self.dueling)
+            sizes = layer_sizes(self.features.size, self.settings.hidden or [], self.outputs, self.dueling)
             for network in (self.network, *twins):
                 parameters = network.get_parameters()
                 for part in split_layers(parameters, sizes)[-1]:
@@ -57,6 +59,11 @@ class Model:
         """(1, outputs) for one flat observation, valid until the next prediction."""
         return self.network.predict(self.encode(observation[None], self._one_input))
 
+    def blank(self, observation: NDArray[Any]) -> NDArray[np.float32]:
+        """Zeros in place of `predict_one`, which checks the observation too."""
+        self.encode(observation[None], self._one_input)
+        return np.zeros((1, self.outputs), np.float32)
+
     def inputs(self, observations: NDArray[Any]) -> NDArray[np.float32]:
         return self.encode(observations, np.empty((len(observations), self.encode.size), np.float32))
 
@@ -64,7 +71,7 @@ class Model:
         """A copy for a policy file."""
         settings, features = self.settings, self.features
         if settings.module is None:
-            shape = self.encode.size, settings.hidden or [], self.outputs
+            shape = features.size, settings.hidden or [], self.outputs
             layers = plain_layers(self.network.get_parameters(), *shape, self.dueling)
             return Perceptron(features, layers, settings.activation)
         state = self.network.module.state_dict()  # type: ignore[attr-defined]
@@ -73,7 +80,7 @@ class Model:
         return SavedModule(features, settings.module, code, settings.module_args, *shaped, tensors)
 
     def _build(self, seed: int, last_scale: float) -> Network:
-        settings, inputs = self.settings, self.encode.size
+        settings, inputs = self.settings, self.features.size
         widths = [inputs, *(settings.hidden or []), self.outputs]
         if (count := sum(np.multiply(widths[:-1], widths[1:], dtype=float))) > MAX_PARAMETERS:
             raise InputError(
@@ -86,8 +93,8 @@ class Model:
             "activation": settings.activation,
             "last_scale": last_scale,
         }
-        if settings.module is None and settings.device == "cpu":
-            return MLP(*shape, **options)
+        if self._compiled:
+            return MLP(*shape, **options, listed=self.encode.listed * self.layout.size)
 
         from fedrl.networks.torch_modules import mlp_module
         from fedrl.networks.torch_network import TorchNetwork

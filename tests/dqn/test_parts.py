@@ -251,8 +251,19 @@ def test_inputs_are_one_hot_and_scaled_alike_in_training_and_in_a_policy():
     features, expected = Features.scaled(layout), [1, 1, 1, 1, 0, 1, 0, 1, 0, -1, 1]
     assert features(flat).tolist() == expected
     assert Encoder(features)(flat[None], np.empty((1, 11), np.float32)).tolist() == [expected]
+    pairs = Encoder(features, listed=True)(flat[None], np.empty((1, 16), np.float32)).reshape(8, 2)
+    assert pairs.T.tolist() == [[0, 1, 2, 3, 5, 7, 9, 10], [1, 1, 1, 1, 1, 1, -1, 1]]
     for column, wrong in ((0, np.nan), (4, 8), (5, -2)):
         with pytest.raises(InputError, match="not finite, or is outside"):
             Encoder(features)(
                 np.where(np.arange(8) == column, wrong, flat)[None], np.empty((1, 11), np.float32)
             )
+
+
+def test_many_states_are_listed_and_the_saved_policy_agrees():
+    agent = collected(gym.make("fedrl/RandomMDP-v0", states=300), 60, learning_starts=20)
+    model, states = agent.model, np.arange(300)[:, None]
+    assert model.encode.size == 2
+    expected = [model.saved(None)(model.layout, state) for state in states]
+    values = model.network.predict(model.inputs(states)) * model.features.output_unit
+    np.testing.assert_allclose(values, expected, atol=1e-5)

@@ -99,3 +99,22 @@ def test_narrower_vector_units_agree(features, tmp_path):
     environment = {**os.environ, "NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": features}
     subprocess.run([sys.executable, "-c", ON_ANOTHER_CPU], cwd=tmp_path, env=environment, check=True)
     assert_allclose(np.load(tmp_path / "gradient.npy"), network.gradient(), atol=2e-5)
+
+
+@pytest.mark.parametrize("hidden", [[], [21, 9]])
+@pytest.mark.parametrize("activation", ["relu", "tanh"])
+def test_listed_inputs_give_what_the_full_rows_give(hidden, activation):
+    rng, options = np.random.default_rng(1), {"seed": 0, "dueling": True, "activation": activation}
+    indices, values, slope = rng.integers(40, size=(150, 3)), normal(150, 3), normal(150, 4)
+    full = np.zeros((150, 40), np.float32)
+    np.add.at(full, (np.arange(150)[:, None], indices), values)
+    pairs = np.stack([indices, values], axis=-1).reshape(150, 6).astype(np.float32)
+    listed = MLP(40, hidden, 4, listed=3, **options).twin()
+    expected = outputs_and_gradient(MLP(40, hidden, 4, **options), full, slope)
+    assert_allclose(outputs_and_gradient(listed, pairs, slope), expected, atol=2e-5)
+
+
+@pytest.mark.parametrize("index", [-1, 40, np.nan])
+def test_a_listed_index_outside_the_network_is_refused(index):
+    with pytest.raises(ValueError, match="index"):
+        MLP(40, [3], 2, seed=0, listed=1).predict(np.array([[index, 1]], np.float32))
