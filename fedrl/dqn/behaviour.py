@@ -33,7 +33,8 @@ def epsilon_schedule(settings: DQNSettings) -> Callable[[int, int, int], float]:
 
 def explore(model: Model, stepper: Stepper, epsilon: float, key: np.uint64, step: int) -> int:
     """The action for the stepper's observation. `key` and `step` fix the random numbers."""
-    action: int = choose(model.predict_one(stepper.observation), 0, stepper.mask, epsilon, key, step)
+    values = model.predict_one(stepper.observation) if epsilon < 1 else model.blank(stepper.observation)
+    action: int = choose(values, 0, stepper.mask, epsilon, key, step)
     return action
 
 

@@ -71,8 +71,9 @@ class Hindsight:
 
     def relabel(self, batch: Batch, key: np.uint64, update: int) -> None:
         replay = self.replay
-        rows, steps, slots, achieved, desired = _new_goals(
+        places, actions, achieved, desired = _new_goals(
             replay.observations,
+            replay.actions,
             self.extents,
             (replay.newest, self.length, self._achieved.start, self._desired.start, self._desired.stop),
             self._strategy,
@@ -83,12 +84,12 @@ class Hindsight:
             batch.lives,
             batch.observations,
         )
-        if len(rows):
-            actions, ends = replay.actions[slots], self.fatal[slots]
-            if self.ends_at_goal:
-                ends |= self.goals.met(achieved, desired, actions).astype(np.bool_, copy=False)
-            batch.rewards[rows, steps] = self.goals.reward(achieved, desired, actions)
-            batch.lives[rows, steps] = ~ends
+        if len(actions):
+            rewards = self.goals.reward(achieved, desired, actions).astype(np.float32, copy=False)
+            met = self.goals.met(achieved, desired, actions) if self.ends_at_goal else np.zeros(len(actions))
+            _revalue(
+                places, rewards, met.astype(np.bool_, copy=False), self.fatal, batch.rewards, batch.lives
+            )
 
     def get_state(self) -> dict[str, Any]:
         size = self.replay.size
@@ -110,8 +111,9 @@ def _close(extents: Any, newest: int, length: int) -> None:
 @njit(cache=True)
 def _new_goals(
     stored: Any,
+    actions: Any,
     extents: Any,
-    places: tuple[int, int, int, int, int],
+    positions: tuple[int, int, int, int, int],
     strategy: int,
     share: float,
     key: Any,
@@ -119,12 +121,15 @@ def _new_goals(
     slots: Any,
     lives: Any,
     observations: Any,
-) -> tuple[Any, Any, Any, Any, Any]:
-    """Write new goals into `observations`, and list each step whose reward and ending must be found again."""
-    newest, open_length, achieved_at, desired_at, desired_end = places
+) -> tuple[Any, Any, Any, Any]:
+    """Write new goals into `observations`, and list each step whose reward and ending must be found again.
+
+    A step is listed with its place (row, step, slot), its action, the goal that it achieved, and the new one.
+    """
+    newest, open_length, achieved_at, desired_at, desired_end = positions
     capacity, width, (size, n_step) = len(stored), desired_end - desired_at, lives.shape
     stream = random_bits(~np.uint64(key), update)
-    index = np.empty((3, size * n_step), np.int64)
+    places, taken = np.empty((size * n_step, 3), np.uint64), np.empty(size * n_step, actions.dtype)
     goals = np.empty((2, size * n_step, width), stored.dtype)
     count = 0
     for row in range(size):
@@ -143,13 +148,28 @@ def _new_goals(
         _copy(goal, observations[size + row, desired_at:desired_end])
         for step in range(n_step):
             if lives[row, step] != NO_STEP:
-                index[0, count], index[1, count], index[2, count] = row, step, (slot + step) % capacity
+                at = (slot + step) % capacity
+                places[count, 0], places[count, 1], places[count, 2], taken[count] = (
+                    row,
+                    step,
+                    at,
+                    actions[at],
+                )
                 _copy(
                     stored[(slot + step + 1) % capacity, achieved_at : achieved_at + width], goals[0, count]
                 )
                 _copy(goal, goals[1, count])
                 count += 1
-    return index[0, :count], index[1, :count], index[2, :count], goals[0, :count], goals[1, :count]
+    return places[:count], taken[:count], goals[0, :count], goals[1, :count]
+
+
+@njit(cache=True)
+def _revalue(places: Any, paid: Any, met: Any, fatal: Any, rewards: Any, lives: Any) -> None:
+    if not len(places) == len(paid) == len(met):
+        raise ValueError("The env's compute_reward or compute_terminated gave another number of results.")
+    for entry in range(len(places)):
+        row, step, slot = places[entry]
+        rewards[row, step], lives[row, step] = paid[entry], not (met[entry] or fatal[slot])
 
 
 @njit(cache=True, inline="always")

@@ -41,30 +41,20 @@ class Learner:
             self.hindsight = None
             if settings.her and goals:
                 self.hindsight = Hindsight(replay, layout, goals, settings.her, settings.her_goals)
-            self.target = (
-                Target(
-                    self.network,
-                    replay,
-                    _worth_remembering(settings, replay, len(self.network.get_parameters())),
-                )
-                if settings.target_every
-                else None
-            )
+            self.target = None
+            if settings.target_every:
+                remember = _worth_remembering(settings, replay, len(self.network.get_parameters()))
+                self.target = Target(self.network, replay, remember)
         self.updates = 0
         self._key = np.uint64(random_bits(seed, 1))
-        with _memory_for("batch_size", settings.batch_size):
-            self.configure(settings)
-
-    def configure(self, settings: DQNSettings) -> None:
-        """Take the settings that may change while training. They are no part of the state."""
         self.settings = cast(DQNSettings, SimpleNamespace(**dict(settings)))
         """The fields alone, which a plain object gives several times faster."""
-        size = settings.batch_size
-        self._batch = Batch(size, settings.n_step or 1, self.replay)
-        self._inputs = np.zeros((2 * size, self.model.encode.size), np.float32)
-        self._first, self._later = self._inputs[:size], self._inputs[size:]
-        self._errors = np.zeros(size, np.float32)
-        self._gradient = np.zeros((size, self.model.outputs), np.float32)
+        with _memory_for("batch_size", size := settings.batch_size):
+            self._batch = Batch(size, settings.n_step or 1, replay)
+            self._inputs = np.zeros((2 * size, model.encode.size), np.float32)
+            self._first, self._later = self._inputs[:size], self._inputs[size:]
+            self._errors = np.zeros(size, np.float32)
+            self._gradient = np.zeros((size, model.outputs), np.float32)
 
     def begin(self, observation: NDArray[Any], mask: Mask) -> None:
         """Start a new episode. One that was under way counts as cut by a time limit."""

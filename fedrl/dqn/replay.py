@@ -95,7 +95,7 @@ class Replay:
             batch.lives,
         )
         if len(self.invalid):
-            np.logical_not(self.invalid.take(batch.slots[1], axis=0), out=batch.valid)
+            _gather_masks(self.invalid, batch.slots, batch.valid)
 
     def typical_return(self, gamma: float) -> float:
         """The root mean square of the stored steps' discounted rewards-to-go."""
@@ -155,16 +155,29 @@ def _gather(
     out_rewards: Any,
     out_lives: Any,
 ) -> None:
-    size, n_step = out_rewards.shape
+    (size, n_step), last = out_rewards.shape, np.uint64(len(lives) - 1)
     for row in range(size):
         first = slot = np.uint64(slots[0, row])
         out_actions[row] = actions[slot]
+        # No address depends on an earlier load, so the loads overlap.
+        ahead, going = first, True
         for step in range(n_step):
-            out_rewards[row, step], out_lives[row, step] = rewards[slot], lives[slot]
-            slot += np.uint64(lives[slot] != NO_STEP)
-            slot = np.uint64(0) if slot == len(lives) else slot
+            going &= lives[ahead] != NO_STEP
+            out_rewards[row, step], out_lives[row, step] = (
+                going * rewards[ahead],
+                going * (lives[ahead] + 1) - 1,
+            )
+            ahead = np.uint64(0) if ahead == last else ahead + np.uint64(1)
+            slot = ahead if going else slot
         slots[1, row] = slot
         for column in range(observations.shape[1]):
             out_observations[row, column] = observations[first, column]
         for column in range(observations.shape[1]):
             out_observations[size + row, column] = observations[slot, column]
+
+
+@lean
+def _gather_masks(invalid: Any, slots: Any, valid: Any) -> None:
+    for row in range(len(valid)):
+        for action in range(valid.shape[1]):
+            valid[row, action] = not invalid[np.uint64(slots[1, row]), action]
