@@ -12,6 +12,9 @@ from fedrl.job.schema import Evaluation
 from fedrl.runs.trainer import Metrics
 from fedrl_envs.mdp import MDP
 
+MOST_OTHERS = 31
+"""Agents that score another's own policy. If all did, the cost would grow with their number squared."""
+
 
 class Judge:
     def __init__(self, family: Family, shares: Vector, models: list[MDP]) -> None:
@@ -49,13 +52,37 @@ class Judge:
             table[replies.agents] = replies.vectors.reshape(-1, 2)
         return table[asked]
 
-    def mean(self, scores: Vector) -> float:
-        """Weighted, over the agents whose score is known."""
-        known = np.isfinite(scores)
-        return float(self.shares[known] @ scores[known] / self.shares[known].sum()) if known.any() else np.nan
+    def own_and_mean(
+        self, parameters: Vector, agent: int, agents: Agents, evaluation: Evaluation, final: bool
+    ) -> tuple[float, list[float]]:
+        """The agent's score of its own policy, and the weighted mean of all agents' rows for it."""
+        if self.objective and self.objective.shared_dynamics:
+            own, mean = self.objective.own_and_mean(self.family.logits(parameters), agent)
+            return float(own), [float(mean), np.nan]
+        asked, weights = jury(self.shares, agent, self.family.job.seed)
+        table = self.table(parameters, agents, evaluation, final, asked.tolist())
+        return table[asked == agent, 0].item(), [known_mean(column, weights) for column in table.T]
 
     def overall(self, table: Vector, final: bool) -> Metrics:
-        score, success = self.mean(table[:, 0]), self.mean(table[:, 1])
+        score, success = (known_mean(column, self.shares) for column in table.T)
         if self.objective:
             return self.objective.summary(score) if final else self.objective.scores(score)
         return {self.key: score} | ({} if np.isnan(success) else {"success_rate": success})
+
+
+def known_mean(scores: Vector, weights: Vector) -> float:
+    """Weighted, over the scores that are known."""
+    known = np.isfinite(scores)
+    return float(weights[known] @ scores[known] / weights[known].sum()) if known.any() else np.nan
+
+
+def jury(shares: Vector, agent: int, seed: int) -> tuple[Vector, Vector]:
+    """Who scores this agent's policy, and their weights: all, or it and a draw of the others by weight."""
+    others = np.where(np.arange(len(shares)) == agent, 0.0, shares)
+    if len(shares) <= MOST_OTHERS + 1 or not others.any():
+        return np.arange(len(shares)), shares
+    draws = np.random.default_rng([seed, agent]).multinomial(MOST_OTHERS, others / others.sum())
+    weights = draws * others.sum() / MOST_OTHERS
+    weights[agent] = shares[agent]
+    asked = np.union1d(np.flatnonzero(draws), [agent])
+    return asked, weights[asked]

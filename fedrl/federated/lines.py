@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from multiprocessing.connection import wait
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import ray
 from ray._private.worker import global_worker
@@ -67,7 +67,7 @@ class Line:
             if ray.wait([self._call], timeout=0)[0]:
                 self._fail()
 
-    def _fail(self) -> None:
+    def _fail(self) -> NoReturn:
         ray.get(self._call)
         raise ConnectionError("A host of agents hung up on the parameter server.")
 
@@ -75,7 +75,8 @@ class Line:
 @contextmanager
 def lines_to(hosts: Sequence[Any]) -> Iterator[dict[Any, Line]]:
     """The sockets are made in a folder that only this user can enter, and it is gone once they connect."""
-    beside_rays_own = Path(global_worker.node.raylet_socket_name).parent  # so that the path is short enough
+    node: Any = global_worker.node
+    beside_rays_own = Path(node.raylet_socket_name).parent  # so that the path is short enough
     with ExitStack() as stack:
         with tempfile.TemporaryDirectory(prefix="", dir=beside_rays_own) as folder, ExitStack() as listening:
             invited = {}

@@ -24,10 +24,17 @@ class Objective:
 
     def values(self, parameters: Vector, agents: Sequence[int] | None = None) -> Vector:
         """Each agent's value of one table of logits."""
+        return self._values(parameters, self.models if agents is None else [self.models[i] for i in agents])
+
+    def own_and_mean(self, parameters: Vector, agent: int) -> Vector:
+        """That agent's value, and the mean over all. It needs shared dynamics, and takes no time for each."""
+        assert self.yardstick
+        return self._values(parameters, [self.models[agent], self.yardstick.mdp])
+
+    def _values(self, parameters: Vector, models: list[MDP]) -> Vector:
         mask = self.models[0].mask
         policy = softmax(parameters.reshape(mask.shape), mask)
         shared = occupancy(self.models[0], policy, self.gamma) if self.shared_dynamics else None
-        models = self.models if agents is None else [self.models[agent] for agent in agents]
         values = np.empty(len(models))
         for agent, model in enumerate(models):
             visits = occupancy(model, policy, self.gamma) if shared is None else shared

@@ -75,7 +75,7 @@ def sampled_gradient(
     for t in range(length - 2, -1, -1):
         for k in range(rollouts):
             returns[t, k] += gamma * returns[t + 1, k]
-    by_time, by_state = _fit_baselines(states, returns, length, n_states)
+    by_time, by_state = _fit_baselines(states, returns, length, seen)
 
     gradient = np.zeros((n_states, n_actions))
     weight = 1.0 / rollouts
@@ -120,11 +120,13 @@ def _visit(
 
 
 @njit(cache=True)
-def _fit_baselines(states: Any, returns: Any, length: int, n_states: int) -> tuple[Any, Any]:
+def _fit_baselines(states: Any, returns: Any, length: int, seen: Any) -> tuple[Any, Any]:
     """For the even and the odd rollouts: the mean return at each time, and what each state adds to it."""
     by_time = np.empty((length, 2))
-    by_state = np.zeros((n_states, 2))
-    visits = np.full((n_states, 2), _PRIOR_VISITS)
+    by_state, visits, visited = np.empty((len(seen), 2)), np.empty((len(seen), 2)), np.flatnonzero(seen)
+    for state in visited:
+        for half in range(2):
+            by_state[state, half], visits[state, half] = 0.0, _PRIOR_VISITS
     for t in range(length):
         for half in range(2):
             total, running = 0.0, 0
@@ -136,7 +138,7 @@ def _fit_baselines(states: Any, returns: Any, length: int, n_states: int) -> tup
                 if states[t, k] != END:
                     by_state[np.uint64(states[t, k]), half] += returns[t, k] - mean
                     visits[np.uint64(states[t, k]), half] += 1
-    for state in range(n_states):
+    for state in visited:
         for half in range(2):
             by_state[state, half] /= visits[state, half]
     return by_time, by_state

@@ -118,9 +118,8 @@ class _Exchanges:
         if len(kept) < len(asked):
             self._note("absent", np.setdiff1d(asked, agents))
             self._note("dropped", np.sort(agents[~finite]))
-        if not len(kept) and len(asked) < len(
-            self.names
-        ):  # the others stand in for a cohort that gave nothing
+        # The others stand in for a cohort that gave nothing.
+        if not len(kept) and len(asked) < len(self.names):
             return self.ask(request, list(range(len(self.names))))
         if not len(kept):
             names = ", ".join(self.names[i] for i in asked[:5]) + (", ..." if len(asked) > 5 else "")

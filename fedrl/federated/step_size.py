@@ -18,9 +18,8 @@ PATIENCE = 200  # rounds until the reach has fallen by a factor of sqrt(2)
 
 def track_scale(scale: Vector, gradients: Vector, weights: Vector) -> Vector:
     """The root mean square gradient of each parameter. It rises at once and falls slowly."""
-    unit = np.float64(
-        max(gradients.max(), -gradients.min(), scale.max()) or 1.0
-    )  # keeps the squares in range
+    # In this unit, the squares stay in range.
+    unit = np.float64(max(gradients.max(), -gradients.min(), scale.max()) or 1.0)
     latest = weighted_mean(np.square(gradients / unit), weights)
     return unit * np.sqrt(np.maximum(latest, MEMORY * np.square(scale / unit) + (1 - MEMORY) * latest))
 

@@ -207,11 +207,12 @@ class LocalTrainer(_Federation):
 
     def _scores(self, final: bool) -> tuple[Metrics, list[float], list[float]]:
         """Overall, and for each policy on its agent's own reward and on the mean."""
-        tables = np.array([self._table(state.parameters, final) for state in self._own])
-        means = np.array([[self.judge.mean(column) for column in table.T] for table in tables])
-        totals = {"env_steps": sum(state.totals["env_steps"] for state in self._own), "exchanges": 0}
-        return (
-            totals | self.judge.overall(means, final),
-            tables[:, :, 0].diagonal().tolist(),
-            means[:, 0].tolist(),
+        own, means = zip(
+            *(
+                self.judge.own_and_mean(state.parameters, agent, self._placement, self.job.evaluation, final)
+                for agent, state in enumerate(self._own)
+            ),
+            strict=True,
         )
+        totals = {"env_steps": sum(state.totals["env_steps"] for state in self._own), "exchanges": 0}
+        return totals | self.judge.overall(np.array(means), final), list(own), [mean[0] for mean in means]

@@ -77,6 +77,18 @@ def test_a_failure_in_the_server_reaches_the_caller_as_it_is(tmp_path):
         train(random_job(2, {"reward_scale": 1e100}, lr=1e300), tmp_path, 1)
 
 
+def test_an_agents_own_exception_reaches_the_caller(tmp_path):
+    flag = tmp_path / "flag"
+    agents = [{}, rewarded("troubled", flag=str(flag), trouble="raise")]
+    with pytest.raises(Exception, match="its own trouble"):
+        train(
+            federation("support.probes:Echo-v0", agents, rounds=10**6),
+            tmp_path,
+            2,
+            callback=lambda _: flag.touch(),
+        )
+
+
 @pytest.mark.parametrize("trouble", ["hang", "crash"])
 def test_a_quorum_goes_on_without_a_troubled_agent_which_then_rejoins(tmp_path, trouble):
     flag = tmp_path / "flag"

@@ -1,10 +1,13 @@
 """Whole federations, through `fedrl.train`."""
 
+import gymnasium as gym
 import numpy as np
 import pytest
 from support.jobs import bandit_job, metrics, random_job
 
 import fedrl
+from fedrl.federated.judge import jury, known_mean
+from fedrl_envs.models import model_of
 
 
 def probabilities(result, states=1, **options):
@@ -103,6 +106,30 @@ def test_local_pg_saves_and_scores_a_policy_for_each_agent(tmp_path):
     assert [fedrl.load_policy(result.directory, agent).act(0) for agent in (0, "agent-1")] == [0, 1]
     with pytest.raises(fedrl.InputError, match="a policy for each agent"):
         fedrl.load_policy(result.directory)
+
+
+@pytest.mark.parametrize("dynamics", [0, 0.5])
+def test_local_pg_scores_each_policy_as_all_agents_would(tmp_path, dynamics):
+    job = random_job(3, {"dynamics_heterogeneity": dynamics}, name="local-pg", rounds=5)
+    result = fedrl.train(job, tmp_path)
+    envs = [gym.make("fedrl/RandomMDP-v0", task=task, dynamics_heterogeneity=dynamics) for task in range(3)]
+    for number, agent in enumerate(result.agents):
+        policy = np.array([fedrl.load_policy(tmp_path, number).probabilities(state) for state in range(10)])
+        values = []
+        for model in map(model_of, envs):
+            chain = np.einsum("sa,sat->st", policy, model.rows.toarray()[model.row_of])
+            paid = (policy * model.rewards).sum(axis=1)
+            values.append(model.initial @ np.linalg.solve(np.eye(10) - 0.9 * chain, paid))
+        assert [agent["value"], agent["mean_value"]] == pytest.approx([values[number], np.mean(values)])
+
+
+def test_a_jury_of_many_agents_is_small_and_unbiased():
+    rng = np.random.default_rng(0)
+    shares, scores = rng.dirichlet(np.ones(200)), np.append(100, rng.random(199))
+    juries = [jury(shares, 0, seed) for seed in range(1000)]
+    assert all(asked[0] == 0 and len(asked) <= 32 for asked, _ in juries)
+    estimate = np.mean([known_mean(scores[asked], weights) for asked, weights in juries])
+    assert estimate == pytest.approx(shares @ scores, abs=0.006)
 
 
 def test_an_invalid_action_is_never_chosen(tmp_path):

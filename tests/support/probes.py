@@ -182,7 +182,7 @@ def moved(observation, action, next_observation, reward, info):
 
 
 def troubled(observation, action, next_observation, reward, flag, trouble):
-    """Pays for action 0. While the file `flag` exists it hangs, or removes the file and crashes."""
+    """Pays for action 0. While the file `flag` exists it hangs, raises, or removes the file and crashes."""
     if trouble == "nan":
         return float("nan")
     while trouble == "hang" and Path(flag).exists():
@@ -190,6 +190,8 @@ def troubled(observation, action, next_observation, reward, flag, trouble):
     if trouble == "crash" and Path(flag).exists():
         Path(flag).unlink()
         os._exit(1)
+    if trouble == "raise" and Path(flag).exists():
+        raise ConnectionResetError("its own trouble")
     return float(action == 0)
 
 
