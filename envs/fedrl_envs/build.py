@@ -42,11 +42,13 @@ def from_arrays(
     terms = np.diff(rows.indptr)
     with np.errstate(all="ignore"):
         sums = given.astype(np.float64, copy=False).sum(axis=2)
-    rows.data /= _totals(sums, terms.reshape(valid.shape), valid).repeat(terms)
+    totals = _totals(sums, terms.reshape(valid.shape), valid)
+    rows.data /= totals.repeat(terms)
 
     if paid.ndim == 3:
         refuse(valid[..., None] & ~(paid < np.inf), paid, "the reward is {}")
-        probabilities = rows.toarray().reshape(given.shape)
+        probabilities = np.where(valid[..., None], given, np.float64(0))
+        probabilities /= totals[..., None]
         paid = np.einsum("sat,sat->sa", probabilities, np.where(probabilities > 0, paid, 0))
     return from_rows(rows, paid, valid, initial)
 
@@ -66,7 +68,10 @@ def from_outcomes(
     outcomes: Iterable[Outcome] | NDArray[np.float64],
     initial: ArrayLike | None = None,
 ) -> MDP:
-    """The model of a list of outcomes. Repeated successors add up, and a pair with no outcome is invalid."""
+    """The model of a list of outcomes. Repeated successors add up, and a pair with no outcome is invalid.
+
+    An array holds an outcome along its last axis, and is much faster for a large model.
+    """
     table = np.array(outcomes if isinstance(outcomes, np.ndarray) else list(outcomes), np.float64).reshape(
         -1, 6
     )

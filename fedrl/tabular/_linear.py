@@ -25,6 +25,10 @@ _LIKELY = 0.5
 """The share of the likeliest move's chance below which a move is a slip, and no part of the drift."""
 _FIRST_ITERATIONS = 25
 _MOST_ITERATIONS = 3000
+_ITERATIONS_A_DIGIT = 12
+"""About what BiCGSTAB needs on a chain that is too slow for its first iterations."""
+_LOOSEST = 1e-3
+"""Where sweeps fail, a residual above this share of b can hide an error that is larger than x."""
 
 Method = Callable[[Floats, float], Floats]
 """From b and a goal for the residual, an approximate x."""
@@ -69,6 +73,7 @@ class LinearSystem:
             return np.full(len(target), np.nan)
         if scale == 0.0:
             return np.zeros(len(target))
+        goal = min(goal, _LOOSEST * scale)
         if self._sparse_factors is None:
             refined = self._iterate(target / scale, transposed, goal / scale)
             if refined is not None:
@@ -84,7 +89,7 @@ class LinearSystem:
         matrix = self._matrix.transposed(len(target)) if transposed else self._matrix
         norm = _sum_norm if transposed else _max_norm  # The one in which the matrix contracts.
         solution, residual, error = np.zeros(len(target)), target, norm(target)
-        for method in self._methods(matrix, transposed):
+        for method in self._methods(matrix, transposed, goal):
             while True:
                 aim = max(0.9 * goal, 1e-10 * error, 0.25 * EPSILON * norm(solution))
                 trial = solution + method(residual, aim)
@@ -101,7 +106,7 @@ class LinearSystem:
                 return solution
         return None
 
-    def _methods(self, matrix: Sparse, transposed: bool) -> Iterator[Method]:
+    def _methods(self, matrix: Sparse, transposed: bool, goal: float) -> Iterator[Method]:
         if not transposed:
             yield lambda target, goal: self._sweep_while_fast(target, goal)[0]
         order = _against_the_drift(self._matrix)
@@ -120,7 +125,7 @@ class LinearSystem:
 
         yield krylov(_FIRST_ITERATIONS)
         iterations = min(_lu_cost(matrix), _MOST_ITERATIONS)
-        if iterations > _FIRST_ITERATIONS:
+        if iterations > max(_FIRST_ITERATIONS, _ITERATIONS_A_DIGIT * -math.log10(max(goal, EPSILON))):
             yield krylov(iterations)
 
 

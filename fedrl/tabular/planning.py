@@ -23,7 +23,7 @@ _SWEEPS = 48
 _SWEEPING_STEPS = 32
 """The steps that value iteration takes by backups alone."""
 _QUICK_STEPS = 8
-"""A model that needs more steps than this is taken to mix slowly."""
+"""A model that needs more steps than this is taken to mix slowly, unless it is converging fast."""
 _ESTIMATING_RATE = 0.7
 """The factor by which the residual's span must fall in a step, on average, to go on with estimates."""
 _PATIENCE = 50
@@ -91,9 +91,10 @@ class Planner(ABC):
         if self._at_rounding():
             raise ToleranceError(self._tolerance, self._reachable(), self.solution)
         bellman, backup = self._bellman, self._backup
-        values = bellman.add(backup.values, self._change(backup))
+        quick = self._converging(backup)
+        values = bellman.add(backup.values, self._change(backup, quick))
         self.iterations += 1
-        if self.iterations > _QUICK_STEPS:
+        if self.iterations > _QUICK_STEPS and not quick:
             # A bold guess may set the solver back, so guesses come at intervals that double.
             values = bellman.propagate(values, backup.noise, bold=(self.iterations - 1).bit_count() == 1)
         self._move_to(values)
@@ -124,14 +125,19 @@ class Planner(ABC):
         self.iterations, self._stalls, self._best_bound = int(iterations), int(stalls), float(best_bound)
         self._move_to(Values(float(state["offset"][0]), relative))
 
-    def _change(self, backup: Backup) -> Floats:
+    def _converging(self, backup: Backup) -> bool:
+        """Whether the residual's span has so far fallen geometrically, as where a model mixes fast."""
+        bar = 2 * self._first_residual * _ESTIMATING_RATE**self.iterations
+        return self._varied and backup.highest - backup.lowest <= bar
+
+    def _change(self, backup: Backup, quick: bool) -> Floats:
         """The step in the values. As in an inexact Newton method, it is rough until the policy settles."""
         chain, residual = self._bellman.chain(backup), backup.residual
         span = backup.highest - backup.lowest
         progress = min(1.0, span / self._first_residual)
         enough = max(min(0.1 * span, 0.5 * self._tolerance * self._bellman.least_leak), 0.1 * backup.noise)
         # An estimate can overshoot, so it is trusted only for as long as the span falls geometrically.
-        if self._varied and span <= 2 * self._first_residual * _ESTIMATING_RATE**self.iterations:
+        if quick:
             goal = max(0.5 * span * progress**1.5, enough)
             if goal > 2 * backup.noise and (change := chain.estimate(residual, goal)) is not None:
                 return change

@@ -159,6 +159,10 @@ def test_a_reward_crosses_a_slippery_corridor_in_few_iterations(solve, slip):
     assert solution.iterations < 40
 
 
+def test_loose_evaluations_do_not_overshoot_where_mixing_is_slow():
+    assert policy_iteration(grid(1, 20_000, 0.3), 0.999, 1e-6).iterations <= 5
+
+
 @pytest.mark.parametrize("gamma", [0.0, 0.9, 0.9999])
 @pytest.mark.parametrize("ragged", [False, True])
 def test_an_estimate_is_near_its_goal_where_the_chain_mixes_fast(gamma, ragged):
