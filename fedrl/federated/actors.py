@@ -76,7 +76,13 @@ class OnRay(OwnPlacement):
         self._server = self._start_server(num_cpus=0)
 
     def wait_until_ready(self) -> None:
-        self._insisting(lambda: ray.get([actor.__ray_ready__.remote() for actor in self._actors()]))
+        def calls() -> list[Any]:
+            return [
+                self._server.__ray_ready__.remote(),
+                *(host.warm_up.remote() for host in self._agents.hosts),
+            ]
+
+        self._insisting(lambda: ray.get(calls()))
 
     def close(self) -> None:
         for actor in self._actors():

@@ -27,6 +27,8 @@ class Agent:
     """H / H_i, which multiplies the step size, so that all agents go equally far in a round."""
     score: Callable[[ScoreRequest], Vector] | None = None
     name: str = "agent"
+    warm_up: Callable[[], object] | None = None
+    """Loads the compiled code that `estimate` needs. It steps no env."""
     _anchored: tuple[int, Vector, Vector] | None = None
 
     def answer(self, request: Request) -> tuple[Vector, int]:
@@ -66,6 +68,11 @@ class Host:
     """Agents that live in this process, by their number in the federation."""
 
     agents: dict[int, Agent]
+
+    def warm_up(self) -> None:
+        """So that the first round takes no longer than the others. All agents run the same code."""
+        if warm_up := next(iter(self.agents.values())).warm_up:
+            warm_up()
 
     @np.errstate(over="ignore", invalid="ignore")  # the server drops and names what is not finite
     def ask(self, request: Request, agents: Sequence[int]) -> Replies:

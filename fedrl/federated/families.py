@@ -1,6 +1,7 @@
 """What a federation can learn: a table or a network on finite models, or a network on any env."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -61,7 +62,8 @@ class Family(ABC):
     def agent(self, member: Member, number: int) -> Agent:
         usual = self.settings.local_steps or 1
         steps, estimate = member.entry.local_steps or usual, self.estimator(member, number)
-        return Agent(estimate, steps, usual / steps, getattr(estimate, "score", None), member.name)
+        score = getattr(estimate, "score", None)
+        return Agent(estimate, steps, usual / steps, score, member.name, self._warm_up(estimate))
 
     @abstractmethod
     def estimator(self, member: Member, number: int) -> Estimator: ...
@@ -72,6 +74,9 @@ class Family(ABC):
     def logits(self, parameters: Vector) -> Vector:
         """Of every state and action of the models."""
         return parameters
+
+    def _warm_up(self, estimate: Estimator) -> Callable[[], object]:
+        return partial(estimate, self.start, 0, 0)
 
     def _table_estimator(self, model: MDP, number: int) -> Estimator:
         settings = self.settings
@@ -176,3 +181,6 @@ class NetworkOnEnvs(_Network):
 
         make_env = partial(agent_env, self._without_agents, member.entry, env_spec(self.job))
         return Rollouts(make_env, self.bench, self.settings, self.job.seed, number)
+
+    def _warm_up(self, estimate: Estimator) -> Callable[[], object]:
+        return self.bench

@@ -4,6 +4,7 @@ from contextlib import AbstractContextManager
 from typing import Protocol
 
 from fedrl.errors import InputError
+from fedrl.federated.agent import Host
 from fedrl.federated.families import Family
 from fedrl.federated.members import Terms, agent_entries, gather, terms_of
 from fedrl.federated.placement import Placement, place
@@ -38,6 +39,5 @@ class OwnAgents:
         self, server: Server, family: Family, address: str | None
     ) -> AbstractContextManager[Placement]:
         agents = [family.agent(member, number) for number, member in enumerate(self._members)]
-        if family.on_model:
-            agents[0].estimate(family.start, 0, 0)  # compiles once, here, and not in every actor
+        Host({0: agents[0]}).warm_up()  # compiles once, here, and not in every actor
         return place(server, agents, family.job, address)
