@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Generator, Iterable
-from contextlib import closing
+from contextlib import AbstractContextManager, closing, nullcontext
 from pathlib import Path
 from statistics import fmean, median, stdev
 from typing import NamedTuple
@@ -16,6 +16,9 @@ from fedrl.runs.reporting import leave_report
 from fedrl.runs.run import Run, facts
 from fedrl.runs.trainer import Metrics, Progress
 from fedrl.runs.watcher import Watcher
+from fedrl.runtime.parallel import in_parallel
+from fedrl.runtime.session import session
+from fedrl.user_code import user_modules
 
 log = logging.getLogger("fedrl")
 
@@ -136,10 +139,17 @@ def _follow(stream: Iterable[News], jobs: list[Job], watcher: Watcher) -> dict[i
 def _news(jobs: list[Job], parent: Path, address: str | None) -> Generator[News]:
     """Seeds share the cores, unless one run spreads over them by itself, or was told to stay in process."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    if not jobs[0].fits_one_process or len(jobs) == 1 or (cores == 1 and address is None):
+    if jobs[0].fits_one_process and len(jobs) > 1:
+        jobs = [job.in_one_process() for job in jobs]
+        if cores > 1 or address is not None:
+            yield from in_parallel(run_seed, [(job, parent) for job in jobs], jobs[0], address)
+            return
+    with _one_ray(jobs[0], address):
         for job in jobs:
             yield from run_seed(job, parent, address)
-        return
-    from fedrl.runtime.parallel import in_parallel
 
-    yield from in_parallel(run_seed, [(job.in_one_process(), parent) for job in jobs], jobs[0], address)
+
+def _one_ray(job: Job, address: str | None) -> AbstractContextManager[None]:
+    """For all seeds, each of which would else start and stop its own."""
+    on_ray = job.resources.actors != 0 if job.algorithm.federated else job.resources.env_runners > 0
+    return session(address, user_modules(job)) if on_ray else nullcontext()

@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import subprocess
+from unittest.mock import Mock
 
 import gymnasium as gym
 import numpy as np
@@ -11,6 +12,7 @@ import pytest
 from support.jobs import FEDRL, command, job, policy_bytes, random_job, result_of, write_job
 
 import fedrl
+from fedrl.runtime import session
 
 
 def test_seeds_in_parallel_are_the_runs_that_they_would_be_alone(tmp_path):
@@ -54,6 +56,16 @@ def test_interrupted_seeds_resume_and_more_can_be_added(tmp_path):
     assert result_of(seed)["resumed_from"] == reached > 0
     alone = fedrl.train(random_job(), tmp_path / "alone", overrides=[budget, seed.name.replace("-", "=")])
     assert policy_bytes(seed) == policy_bytes(alone.directory)
+
+
+@pytest.mark.parametrize(("actors", "starts"), [("auto", 0), (1, 1)])
+def test_seeds_that_take_turns_start_ray_once_at_most(tmp_path, monkeypatch, actors, starts):
+    embedded = Mock(wraps=session._embedded)
+    monkeypatch.setattr(session, "_embedded", embedded)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: {0})
+    settings = {**random_job(2, rounds=2), "seeds": 2, "resources": {"actors": actors}}
+    assert fedrl.train(settings, tmp_path).rounds == 4
+    assert embedded.call_count == starts
 
 
 def test_a_failed_seed_is_recorded_and_fails_the_command(tmp_path):
