@@ -27,6 +27,7 @@ _FIRST_ITERATIONS = 25
 _MOST_ITERATIONS = 3000
 _ITERATIONS_A_DIGIT = 12
 """About what BiCGSTAB needs on a chain that is too slow for its first iterations."""
+_FEW_NEIGHBOURS = 64
 _LOOSEST = 1e-3
 """Where sweeps fail, a residual above this share of b can hide an error that is larger than x."""
 
@@ -205,4 +206,9 @@ def _sparse_lu(matrix: Sparse) -> Any:
     from scipy.sparse.linalg import splu
 
     system = eye_array(matrix.height, format="csc") - matrix.to_scipy(matrix.height).tocsc()
-    return splu(system, diag_pivot_thresh=0.0)
+    # Minimum degree leaves half the fill of COLAMD on a grid, but takes quadratic time where there is a hub.
+    local = max(np.diff(system.indptr).max(), matrix.lengths.max()) <= _FEW_NEIGHBOURS
+    ordering = "MMD_AT_PLUS_A" if local else "COLAMD"
+    return splu(
+        system, ordering, diag_pivot_thresh=0.0, relax=1, panel_size=4, options={"SymmetricMode": bool(local)}
+    )

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -20,6 +22,15 @@ MODELS = {
     "corridor": grid(1, 400, 0.2),
     "cycle": cycle(300),
 }
+
+
+def with_restarts(mdp, chance):
+    """Every row may also lead to state 0, which makes that a hub."""
+    restart = rows_to(np.zeros((mdp.rows.shape[0], 1), int), chance, mdp.states)
+    return replace(mdp, rows=(1 - chance) * mdp.rows + restart)
+
+
+MODELS["corridor with a hub"] = with_restarts(MODELS["corridor"], 1e-5)
 
 
 def random_policy(mdp):
