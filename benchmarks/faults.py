@@ -1,11 +1,5 @@
-"""The time to recover from 100 random faults, what they cost, and the share of time that checkpoints take.
+"""The time to recover from 100 random faults, what they cost, and the share of time that checkpoints take."""
 
-python benchmarks/faults.py [recovery] [checkpoints] [--seed N]
-"""
-
-import argparse
-import os
-import statistics
 import sys
 import tempfile
 import time
@@ -13,7 +7,7 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
-from harness import print_table
+from harness import figure, print_table, run_parts, spread
 
 import fedrl
 from fedrl.runs.run import Run
@@ -25,6 +19,13 @@ from support import faults
 
 FEDERATION_FAULTS = ["agent"] * 46 + ["server"] * 44 + ["node"] * 7
 DQN_KILLS = 3
+SEED = 1000  # of the order of the faults, and of the pauses between them
+KILLED = {
+    "agent": "An agents' actor",
+    "server": "The parameter server",
+    "node": "A worker node",
+    "driver": "A DQN run's driver, then `fedrl resume`",
+}
 
 BRIEFLY = ["stop.seconds=22", "evaluation.every=0"]
 CHECKPOINTED: dict[str, tuple[Any, list[str]]] = {
@@ -40,27 +41,28 @@ CHECKPOINTED: dict[str, tuple[Any, list[str]]] = {
 }
 
 
-def recovery(seed: int) -> None:
+def recovery() -> None:
     with tempfile.TemporaryDirectory() as one, tempfile.TemporaryDirectory() as other:
         with LocalCluster(workers=2) as nodes, exported(nodes.variables):
-            federation = faults.disturb_federation(nodes, Path(one), FEDERATION_FAULTS, seed)
-        dqn = faults.disturb_dqn(Path(other), DQN_KILLS, seed)
+            federation = faults.disturb_federation(nodes, Path(one), FEDERATION_FAULTS, SEED)
+        dqn = faults.disturb_dqn(Path(other), DQN_KILLS, SEED)
     rows = []
-    for name, outcome in (("federation", federation), ("DQN", dqn)):
-        for kind in sorted({fault for fault, _ in outcome.recoveries}):
-            seconds = [took for fault, took in outcome.recoveries if fault == kind]
-            figures = f"{statistics.median(seconds):.1f}", f"{max(seconds):.1f}"
-            lost = ", ".join(outcome.differences) or "nothing"
-            rows.append([f"{name}: {kind}", len(seconds), *figures, sum(s >= 10 for s in seconds), lost])
-    print_table(["Killed", "Faults", "Median s", "Longest s", "Over 10 s", "Differs from undisturbed"], rows)
+    for outcome in (federation, dqn):
+        for kind, name in KILLED.items():
+            if seconds := [took for fault, took in outcome.recoveries if fault == kind]:
+                lost = ", ".join(outcome.differences) or "nothing"
+                rows.append([name, len(seconds), spread(seconds), figure(max(seconds)), lost])
+    print_table(
+        ["Killed", "Faults", "Seconds to recover", "Longest", "Differs from an undisturbed run"], rows
+    )
 
 
 def checkpoint_cost(job: Any, overrides: list[str]) -> list[object]:
     save, seconds = Run.save, []
 
-    def timed(run: Run, concluding: bool = False) -> None:
+    def timed(run: Run, **options: Any) -> None:
         began = time.perf_counter()
-        save(run, concluding)
+        save(run, **options)
         seconds.append(time.perf_counter() - began)
 
     with tempfile.TemporaryDirectory() as folder, patch.object(Run, "save", timed):
@@ -70,18 +72,10 @@ def checkpoint_cost(job: Any, overrides: list[str]) -> list[object]:
     return [f"{trained:.0f}", len(seconds), f"{size / 1e6:.2f}", f"{max(seconds):.3f}", *shares]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["recovery", "checkpoints"])
-    parser.add_argument("--seed", type=int, default=0)
-    options = parser.parse_args()
-    if "recovery" in options.parts:
-        recovery(options.seed)
-    if "checkpoints" in options.parts:
-        header = ["Job", "Training s", "Checkpoints", "Largest MB", "Slowest s", "Share", "With the last"]
-        print_table(header, [[name, *checkpoint_cost(*job)] for name, job in CHECKPOINTED.items()])
-    print(f"{os.cpu_count()} cores, load average {os.getloadavg()[1]:.1f} over five minutes.")
+def checkpoints() -> None:
+    header = ["Job", "Training, s", "Checkpoints", "Largest, MB", "Slowest, s", "Share", "With the last"]
+    print_table(header, [[name, *checkpoint_cost(*job)] for name, job in CHECKPOINTED.items()])
 
 
 if __name__ == "__main__":
-    main()
+    run_parts(recovery, checkpoints)

@@ -126,7 +126,7 @@ def main() -> None:
             "it went on from round 40": again["resumed_from"] == 40,
             "the pulled policy is optimal": machines.python("client", "-c", ACT).strip() == "1",
         }
-    print_table(["step", "result"], [*times.items(), *checks.items()])
+    print_table(["Step", "Result"], [*times.items(), *checks.items()])
     sys.exit(not all(checks.values()))
 
 

@@ -1,17 +1,16 @@
 """Searches: a trial's overhead, what a second core gives, and the CartPole grid beside Stable-Baselines3."""
 
-import argparse
 import json
 import os
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from itertools import pairwise
-from multiprocessing import get_context
 from pathlib import Path
 from statistics import median
 
-from harness import print_table, timed_command
+from harness import FEDRL, figure, in_turns, measure, print_table, ratio, run_parts, spread
+from peers import TORCH, peer_python, side, versions
 
 import fedrl
 from fedrl.runtime.environment import ONE_THREAD
@@ -37,72 +36,49 @@ def trial_ends(steps: int, trials: int, parallel: int) -> list[tuple[float, floa
 
 def overhead() -> None:
     ends = trial_ends(1000, 15, parallel=1)
-    extra = median(later - earlier - trained for (earlier, _), (later, trained) in pairwise(ends))
-    print(f"A trial's overhead on a warm actor: {extra:.2f} s\n")
+    extra = [1000 * (later - earlier - trained) for (earlier, _), (later, trained) in pairwise(ends)]
+    print_table(["A trial's overhead on a warm actor, ms"], [[spread(extra)]])
 
 
-def scaling() -> None:
-    rates = []
-    for cores in (1, 2):  # from the end of each actor's first trial, so that start-up is left out
-        ends = trial_ends(100_000, 6 * cores, parallel=cores)
-        rates.append(5 * cores / (ends[-1][0] - ends[cores - 1][0]))
+def scaling(steps: int = 50_000, turns: int = 3) -> None:
+    def trials_a_minute(cores: int) -> float:
+        """From the end of each actor's first trial, so that start-up is left out."""
+        ends = trial_ends(steps, 5 * cores, parallel=cores)
+        return 60 * 4 * cores / (ends[-1][0] - ends[cores - 1][0])
+
+    one, two = in_turns({cores: partial(trials_a_minute, cores) for cores in (1, 2)}, turns).values()
     print_table(
-        ("Trials a minute, one core", "Two cores", "Ratio"),
-        [(f"{60 * rates[0]:.1f}", f"{60 * rates[1]:.1f}", f"{rates[1] / rates[0]:.2f}x")],
+        ["Trials a minute, one core", "Two cores", "Ratio"], [[spread(one), spread(two), ratio(two, one)]]
     )
 
 
-def sb3_trial(gamma: float, lr: float, updates: int) -> None:
-    """The same network, batch and number of updates. Its target network is copied at each step."""
-    import torch
-    from stable_baselines3 import DQN
-
-    torch.set_num_threads(1)
-    settings = {"batch_size": 32, "learning_starts": 32, "train_freq": 1, "target_update_interval": 1}
-    schedule = {"exploration_final_eps": 0.01, "exploration_fraction": min(900 / updates, 1)}
-    model = DQN(
-        "MlpPolicy",
-        "CartPole-v1",
-        lr,
-        150_000,
-        gamma=gamma,
-        policy_kwargs={"net_arch": [24, 24]},
-        seed=1000,
-        **settings,
-        **schedule,
-    )
-    model.learn(updates + 32)
-
-
-def grid() -> None:
+def our_grid(*overrides: str) -> tuple[float, list[tuple[float, float, int]]]:
+    """The command's seconds, and each trial's gamma, lr and number of updates."""
     with tempfile.TemporaryDirectory() as out:
-        _, ours = timed_command("tune", str(GRID), "seed=1000", "seeds=1", "--out", out)
-        trials = json.loads(Path(out, "result.json").read_text())["trials"]
-    work = [
-        (*(trial["values"][f"algorithm.{key}"] for key in ("gamma", "lr")), trial["updates"])
-        for trial in trials
+        done = measure(*FEDRL, "tune", GRID, "seed=1000", "seeds=1", *overrides, "--out", out, "--json")
+    return done.seconds, [
+        (trial["values"]["algorithm.gamma"], trial["values"]["algorithm.lr"], trial["updates"])
+        for trial in json.loads(done.printed)["trials"]
     ]
+
+
+def grid(*overrides: str) -> None:
+    """The peer takes minutes, and so runs once, between runs of ours."""
+    python = peer_python("sb3", "stable-baselines3==2.9.2", TORCH, "gymnasium==1.2.2")
+    first, trials = our_grid(*overrides)
     began = time.perf_counter()
-    with ProcessPoolExecutor(2, get_context("spawn")) as pool:
-        list(pool.map(sb3_trial, *zip(*sorted(work, key=lambda trial: -trial[2]), strict=True)))
-    theirs = time.perf_counter() - began
-    row = (
-        f"{sum(trial[2] for trial in work):,}",
-        f"{ours:.1f} s",
-        f"{theirs:.0f} s",
-        f"{theirs / ours:.1f}x",
+    with side(python, "sb3_grid.py") as ask:
+        ask(trials=trials)
+    theirs = [time.perf_counter() - began]
+    ours = [first, *(our_grid(*overrides)[0] for _ in range(2))]
+    updates = f"{sum(trial[2] for trial in trials):,}"
+    print_table(
+        ["Updates", "`fedrl tune`, s", "Stable-Baselines3, s", "Ratio"],
+        [[updates, spread(ours), figure(median(theirs)), ratio(theirs, ours)]],
     )
-    print_table(("Updates", "`fedrl tune`", "Stable-Baselines3", "Ratio"), [row])
-
-
-def main() -> None:
-    parts = {part.__name__: part for part in (overhead, scaling, grid)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
-    os.environ.update(ONE_THREAD)
-    for name in parser.parse_args().parts:
-        parts[name]()
+    print(f"With {versions(python, 'stable-baselines3', 'torch')}.")
 
 
 if __name__ == "__main__":
-    main()
+    os.environ.update(ONE_THREAD)
+    run_parts(overhead, scaling, grid)

@@ -1,48 +1,53 @@
-"""Rounds a second of a federation over gRPC: a server and 8 sites, each a process, with TLS on loopback."""
+"""Rounds a second of a federation over gRPC: a server and its sites, each a process, with TLS on loopback."""
 
 import json
-import socket
 import subprocess
-import sys
 import tempfile
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
-from statistics import median
 
-from harness import print_table, timed_command
+from harness import FEDRL, in_turns, print_table, run_parts, spread
 
-SITES = 8
-JOB = {
-    "env": {"id": "fedrl/RandomMDP-v0"},
-    "agents": SITES,
-    "algorithm": {"name": "fast-fedpg", "gamma": 0.9, "rounds": 1500},
-}
+import fedrl
+
+SITES = (2, 8)
 
 
-def rounds_a_second() -> float:
-    with tempfile.TemporaryDirectory() as folder:
-        job = f"{folder}/job.yaml"
-        Path(job).write_text(json.dumps(JOB))
-        files = json.loads(timed_command("credentials", job, "--out", f"{folder}/keys", "--json")[0])
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            address = f"127.0.0.1:{free.getsockname()[1]}"
-        join = [sys.executable, "-m", "fedrl", "join", job, "--server", address]
-        sites = [
-            subprocess.Popen(
-                [*join, "--credentials", file, "--out", f"{folder}/{name}"],
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-            )
-            for name, file in files["sites"].items()
-        ]
-        try:
-            serve = ["serve", job, "--credentials", files["server"], "--listen", address]
-            result = json.loads(timed_command(*serve, "--out", f"{folder}/server", "--json")[0])
-        finally:
-            for site in sites:
-                site.kill()
-                site.wait()
+def rounds_a_second(sites: int, rounds: int) -> float:
+    algorithm = {"name": "fast-fedpg", "gamma": 0.9, "rounds": rounds}
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as processes:
+        job = Path(folder, "job.yaml")
+        job.write_text(
+            json.dumps({"env": {"id": "fedrl/RandomMDP-v0"}, "agents": sites, "algorithm": algorithm})
+        )
+        files = fedrl.make_credentials(job, f"{folder}/keys")
+
+        def start_sites(port: int) -> None:
+            for name, file in files["sites"].items():
+                options = [
+                    "--credentials",
+                    file,
+                    "--server",
+                    f"127.0.0.1:{port}",
+                    "--out",
+                    f"{folder}/{name}",
+                ]
+                site = subprocess.Popen(
+                    [*FEDRL, "join", job, *options], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+                )
+                processes.callback(processes.enter_context(site).kill)
+
+        result = fedrl.serve(
+            job, f"{folder}/server", credentials=files["server"], listen="127.0.0.1:0", listening=start_sites
+        )
     return result["rounds"] / result["train_seconds"]
 
 
+def rounds(count: int = 1500, turns: int = 3) -> None:
+    rates = in_turns({sites: partial(rounds_a_second, sites, count) for sites in SITES}, turns)
+    print_table(["Sites", "Rounds a second"], [[sites, spread(rate)] for sites, rate in rates.items()])
+
+
 if __name__ == "__main__":
-    print_table(("Sites", "Rounds a second"), [(SITES, f"{median(rounds_a_second() for _ in range(3)):.0f}")])
+    run_parts(rounds)
