@@ -79,13 +79,13 @@ def resume(
     `overrides` may change the budget, and the sections `resources`, `evaluation`, `checkpoint` and `stop`.
     A run whose job names modules of the user's own imports them, and so needs `trust`.
     """
-    with _claimed(directory, new=False) as (run_directory, check):
+    with claimed(directory, new=False) as (run_directory, check):
         if any((run_directory.path / name).exists() for name in (SITES_FILE, SITE_FILE)):
             raise InputError("This run has sites. Go on with the same `fedrl serve` or `join` command.")
         job = load_job(run_directory.job_file, overrides)
         check_same_training(fixed_settings(load_job(run_directory.job_file)), job)
         require_trust(job, trust)
-        return _play(job, run_directory, check, address, callback, progress)
+        return play_job(job, run_directory, check, address, callback, progress)
 
 
 def _begin(
@@ -95,12 +95,12 @@ def _begin(
     callback: Callback | None,
     progress: ProgressCallback | None,
 ) -> Result:
-    with _claimed(default_path(job) if out is None else out, new=True) as (directory, check):
-        return _play(job, directory, check, address, callback, progress)
+    with claimed(default_path(job) if out is None else out, new=True) as (directory, check):
+        return play_job(job, directory, check, address, callback, progress)
 
 
 @contextmanager
-def _claimed(location: Location, new: bool) -> Iterator[tuple[RunDirectory, Callable[[], None]]]:
+def claimed(location: Location, new: bool) -> Iterator[tuple[RunDirectory, Callable[[], None]]]:
     """The directory to write, and a function that raises once its storage has failed."""
     place = locate(location)
     if isinstance(place, Path):
@@ -113,7 +113,7 @@ def _claimed(location: Location, new: bool) -> Iterator[tuple[RunDirectory, Call
             yield claim
 
 
-def _play(
+def play_job(
     job: Job,
     directory: RunDirectory,
     check: Callable[[], None],

@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 from fedrl.environments import Env, optional_model
 from fedrl.errors import InputError, NotFiniteError
 from fedrl.layout import MASK_KEY, Layout, valid_actions
-from fedrl.tabular.q_learning import first_best
 
 if TYPE_CHECKING:
     from fedrl.networks.model import Model
@@ -40,6 +39,8 @@ def seed_of(*parts: object, bits: int = 31) -> int:
 
 
 def greedy_chooser(model: "Model") -> Chooser:
+    from fedrl.tabular.q_learning import first_best  # Numba, which a saved policy can do without
+
     return lambda observation, mask: first_best(model.predict_one(observation), 0, mask)
 
 

@@ -50,7 +50,7 @@ class DQNTrainer(Trainer):
                 stack.enter_context(session(address, user_modules(self.job), import_rllib))
             else:
                 warn_unused(address)
-            import_rllib()
+            import_rllib(needs_torch=bool(self.job.resources.env_runners))
             from fedrl.rllib import FastDQN
 
             warm_up(self.agent)

@@ -57,15 +57,15 @@ def _progress(show: "ProgressCallback", early_stop: Event, progress: "Progress")
 
 def _begin(order: Order, run: StoredRun, folder: Path, show: "ProgressCallback") -> dict[str, Any]:
     """The inputs go in after the claim, which wants an empty directory, and before job.yaml does."""
-    from fedrl.api import _claimed, _play
+    from fedrl.api import claimed, play_job
     from fedrl.job.load import load_job
 
     job = load_job(folder / JOB_FILE)
-    with _as_driver(folder) as address, _claimed(run.location, new=True) as (directory, check):
+    with _as_driver(folder) as address, claimed(run.location, new=True) as (directory, check):
         try:
             for inputs in _inputs(folder):
                 run.keep(inputs)
-            return _play(job, directory, check, address, None, show)
+            return play_job(job, directory, check, address, None, show)
         finally:
             if not directory.job_file.exists():
                 run.drop_inputs()

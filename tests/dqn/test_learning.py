@@ -1,5 +1,7 @@
 """DQN jobs on envs with known answers, each beside a control that fails."""
 
+import os
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -151,6 +153,15 @@ def test_a_run_resumed_in_a_new_process_has_the_same_bits(tmp_path, env, options
     fedrl.train(whole / "job.yaml", tmp_path / "part", overrides=["algorithm.steps=1777"])
     assert command("resume", tmp_path / "part", "algorithm.steps=3000").returncode == 0
     assert policy_bytes(tmp_path / "part") == policy_bytes(whole)
+
+
+def test_the_command_runs_rllib_without_importing_torch(tmp_path):
+    variables = {**os.environ, "PYTHONPROFILEIMPORTTIME": "1"}
+    done = command("train", "cartpole", "algorithm.steps=600", "--out", tmp_path, env=variables)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert done.returncode == 0
+    assert "ray.rllib.algorithms.algorithm" in imported
+    assert "torch.nn" not in imported
 
 
 def test_a_seed_gives_one_run_in_any_process(tmp_path):
