@@ -3,14 +3,19 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 STAMP := $(VENV)/.installed
 
-.PHONY: run test lint docs proto install
+.PHONY: run test bench lint docs proto install
 
 # make run ARGS="job.yaml algorithm.rounds=500"
 run: $(STAMP)
 	@$(BIN)/fedrl train $(ARGS)
 
 test: $(STAMP)
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
+
+# All tables take about an hour. Some only: make bench ARGS="planning rounds"
+bench: $(STAMP)
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[bench]'
+	$(BIN)/python benchmarks/refresh.py $(ARGS)
 
 lint: $(STAMP)
 	$(BIN)/ruff check .

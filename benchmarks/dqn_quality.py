@@ -1,25 +1,15 @@
 """How well DQN's presets and defaults learn, through `fedrl train`, on seeds that tuning never saw.
 
 Tuning used seeds below 100. A row's `seconds` are those of whole commands, which run one at a time.
-LunarLander and Stable-Baselines3 need `pip install -e '.[bench]'`.
 """
 
 import argparse
-import json
 import math
-import os
-import subprocess
-import sys
-import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from pathlib import Path
 from statistics import median
 from typing import Any
 
 from harness import fedrl_train, print_table
-
-from fedrl.job.load import load_job
-from fedrl.runtime.environment import ONE_THREAD
 
 FIRST_SEED = 1000
 HEADER = ("Run", "Measure", "Median", "Least", "Most", "Target", "Met")
@@ -80,31 +70,6 @@ def episodes_to_13(preset: str, seeds: range, *overrides: str) -> list[float]:
     return [result["episodes"] if result["stopped_by"] == "train_return" else math.inf for result in results]
 
 
-def stable_baselines(seed: int) -> Result:
-    job = load_job("cartpole")
-    criterion = {**job.evaluation.model_dump(), "target": job.stop.eval_return}
-    script = Path(__file__).with_name("sb3_cartpole_side.py")
-    began = time.perf_counter()
-    printed = subprocess.check_output(
-        [sys.executable, script, json.dumps({"seed": seed, **criterion})], env={**os.environ, **ONE_THREAD}
-    )
-    return {**json.loads(printed), "wall_seconds": time.perf_counter() - began}
-
-
-def cartpole(seeds: range) -> Iterator[Row]:
-    fedrl_train("cartpole", "algorithm.steps=1000")  # fills Numba's cache
-    ours, theirs = zip(
-        *((fedrl_train("cartpole", f"seed={seed}"), stable_baselines(seed)) for seed in seeds), strict=True
-    )
-    for name, results in (("cartpole", ours), ("SB3 with RL Zoo's settings", theirs)):
-        returns = column(results, "eval_return")
-        yield row(name, "return", returns, "475 on every seed", min(returns) >= 475)
-        yield row(name, "env steps", column(results, "env_steps"))
-        yield row(name, "seconds", column(results, "wall_seconds"))
-    ratio = median(column(theirs, "wall_seconds")) / median(column(ours, "wall_seconds"))
-    yield row("SB3 / cartpole", "ratio of median seconds", [ratio], "4", ratio >= 4)
-
-
 def bitflip(seeds: range) -> Iterator[Row]:
     fedrl_train("bitflip-her", "algorithm.steps=1000", "evaluation.episodes=1")  # fills Numba's cache
     results = [fedrl_train("bitflip-her", f"seed={seed}") for seed in seeds]
@@ -151,7 +116,7 @@ def untuned(seeds: range) -> Iterator[Row]:
 
 
 PARTS: dict[str, Callable[[range], Iterator[Row]]] = {
-    part.__name__: part for part in (cartpole, bitflip, scheduling, banana, defaults, untuned)
+    part.__name__: part for part in (bitflip, scheduling, banana, defaults, untuned)
 }
 
 
@@ -164,9 +129,7 @@ def main() -> None:
     if unknown := [name for name in options.parts if name not in PARTS]:
         parser.error(f"there is no part {unknown[0]}")
     seeds = range(options.first_seed, options.first_seed + options.seeds)
-    for name in options.parts or PARTS:
-        print(f"## {name}, seeds {seeds[0]} to {seeds[-1]}\n", flush=True)
-        print_table(HEADER, PARTS[name](seeds))
+    print_table(HEADER, (row for name in options.parts or PARTS for row in PARTS[name](seeds)))
 
 
 if __name__ == "__main__":

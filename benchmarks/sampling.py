@@ -1,11 +1,11 @@
-"""Sampled steps a second: `fedrl train` beside a plain per-step NumPy loop, on one core."""
+"""Sampled steps a second: `fedrl train` beside a plain per-step NumPy loop."""
 
 import time
-from statistics import median
+from functools import partial
 
 import gymnasium as gym
 import numpy as np
-from harness import fedrl_train, print_table, timed_command
+from harness import fedrl_train, in_turns, print_table, ratio, spread
 
 from fedrl_envs.models import model_of
 
@@ -41,17 +41,23 @@ def numpy_steps_a_second(gradients: int = 100) -> float:
     return gradients * ROLLOUTS * HORIZON / (time.perf_counter() - began)
 
 
+def our_rates(actors: object, rounds: int) -> tuple[float, float]:
+    """In training, and over the whole command."""
+    run = fedrl_train(JOB, f"resources.actors={actors}", f"algorithm.rounds={rounds}")
+    return run["env_steps"] / run["train_seconds"], run["env_steps"] / run["wall_seconds"]
+
+
 def main() -> None:
-    fedrl_train(JOB, "resources.actors=0", "algorithm.rounds=1")  # fills Numba's cache
-    plain = median(numpy_steps_a_second() for _ in range(3))
-    rows = [("NumPy loop", f"{plain:.2e}", "1x", "")]
-    for label, actors in (("in process", 0), ("Ray actors", "auto")):
-        runs = [fedrl_train(JOB, f"resources.actors={actors}", "algorithm.rounds=3000") for _ in range(3)]
-        rate = median(run["env_steps"] / run["train_seconds"] for run in runs)
-        whole = median(run["env_steps"] / run["wall_seconds"] for run in runs)
-        rows.append((f"fedrl train, {label}", f"{rate:.2e}", f"{rate / plain:.0f}x", f"{whole / plain:.0f}x"))
-    print_table(("", "Steps a second", "Ratio", "With start-up"), rows)
-    print(f"fedrl --help: {median(timed_command('--help')[1] for _ in range(9)):.3f} s")
+    our_rates(0, 1)  # fills Numba's cache
+    places = {"`fedrl train`, in process": 0, "`fedrl train`, on Ray actors": "auto"}
+    sides = {label: partial(our_rates, actors, 3000) for label, actors in places.items()}
+    rates = in_turns({"plain": numpy_steps_a_second, **sides})
+    plain = rates.pop("plain")
+    rows = [("A NumPy loop with `Generator.choice`", spread(plain), "", "")]
+    for label, readings in rates.items():
+        training, whole = zip(*readings, strict=True)
+        rows.append((label, spread(training), ratio(training, plain), ratio(whole, plain)))
+    print_table(("", "Steps a second", "Ratio", "With the command's start-up"), rows)
 
 
 if __name__ == "__main__":
