@@ -1,152 +1,170 @@
-"""Exact planning beside QuantEcon's fastest method, on the same models and at the same tolerance.
+"""Exact planning beside QuantEcon and mdpsolver, on the same models and at the same tolerance.
 
-Both sides are warm, have one thread, and take turns. fedrl's time includes its set-up, while QuantEcon's
-leaves out building the DiscreteDP. Each timed solve follows an untimed one, so that neither side starts on
-the other's processor cache.
+Each peer is tuned on the very model, and each of its answers must agree with fedrl's. fedrl's time includes
+its set-up, while the peers' leave out building their models. The sides take turns, and none starts a timed
+solve on another's processor cache. mdpsolver may use every core, and the others use one.
 """
 
-import argparse
-import json
-import os
-import resource
-import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from pathlib import Path
 from statistics import median
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from harness import fedrl_train, print_table
-from peers import peer_python
+from harness import fedrl_train, figure, in_turns, print_table, ratio, run_parts, spread
+from peers import peer_python, side, versions
 from scipy.sparse import save_npz
 
 from fedrl.tabular.planning import Solution, policy_iteration, value_iteration
-from fedrl_envs.mdp import MDP
-from fedrl_envs.models import model_of
+from fedrl_envs import MDP, model_of
 
-PEER = ("quantecon==0.11.4", "numba==0.68.1", "numpy==2.4.6", "scipy==1.17.1")
+SHARED = ("numpy==2.4.6", "scipy==1.17.1")
+PEERS = {"quantecon": ("quantecon==0.11.4", "numba==0.68.1"), "mdpsolver": ("mdpsolver==0.10.2",)}
 TOLERANCE = 1e-6
-SWEEPS = (0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 48)
-"""The choices for the k of modified policy iteration. 0 is value iteration that stops on the span."""
+MODEL_SEED = 101
 SHAPES = ((2, 10, 0.95), (4, 5, 0.99), (10, 3, 0.95), (8, 10, 0.99))
 """Actions, branching and gamma."""
-TURNS = 5
+
+Settings = dict[str, Any]
 
 
-class QuantEcon:
-    """The peer's process, which holds one model at a time."""
+class Peer:
+    def __init__(self, ask: Callable[..., Any], folder: str) -> None:
+        self._ask, self._folder = ask, folder
 
-    def __init__(self, process: subprocess.Popen[str], folder: str) -> None:
-        self._process, self._folder = process, folder
-
-    def load(self, mdp: MDP, gamma: float, dense: bool = False) -> None:
-        """Hand over a row for each valid pair, and fedrl's values to compare with."""
+    def load(self, mdp: MDP, gamma: float, **how: bool) -> None:
+        """Hand over the valid pairs, and fedrl's values to compare with."""
         states, actions = np.nonzero(mdp.mask)
-        values = policy_iteration(mdp, gamma, TOLERANCE).values
-        pairs = {"states": states, "actions": actions, "rewards": mdp.rewards[mdp.mask], "values": values}
-        np.savez(f"{self._folder}/pairs.npz", **pairs)
-        save_npz(f"{self._folder}/rows.npz", mdp.rows[mdp.row_of[mdp.mask]], compressed=False)
-        self._ask(folder=self._folder, gamma=gamma, dense=dense)
+        pairs = {"states": states, "actions": actions, "rewards": mdp.rewards[mdp.mask]}
+        values = policy_iteration(mdp, gamma, TOLERANCE / 100).values
+        np.savez(f"{self._folder}/pairs.npz", rows=mdp.row_of[mdp.mask], values=values, **pairs)
+        save_npz(f"{self._folder}/rows.npz", mdp.rows, compressed=False)
+        self._ask(folder=self._folder, gamma=gamma, **how)
 
-    def seconds(self, method: str, k: int = 0) -> float:
-        answer = self._ask(method=method, k=k, epsilon=TOLERANCE, max_iter=10**5)
-        if not answer["difference"] <= TOLERANCE:
-            raise AssertionError(f"The values of {method} differ from fedrl's by {answer['difference']:g}.")
-        return float(answer["seconds"])
+    def milliseconds(self, settings: Settings) -> float:
+        seconds, difference = self._ask(tolerance=TOLERANCE, **settings)
+        if not difference <= 1.01 * TOLERANCE:
+            raise AssertionError(f"The values of {settings} differ from fedrl's by {difference:g}.")
+        return 1e3 * float(seconds)
 
-    def best_sweeps(self) -> int:
-        """The k that is fastest on this very model: one trial of each, and two more of the best three."""
-        first = {k: self.seconds("mpi", k) for k in SWEEPS}
-        finalists = sorted(SWEEPS, key=first.__getitem__)[:3]
-        return min(finalists, key=lambda k: min(first[k], self.seconds("mpi", k), self.seconds("mpi", k)))
-
-    def _ask(self, **request: object) -> Any:
-        assert self._process.stdin and self._process.stdout
-        print(json.dumps(request), file=self._process.stdin, flush=True)
-        return json.loads(self._process.stdout.readline())
+    def ranked(self, choices: Sequence[Settings], trials: int = 1) -> list[Settings]:
+        """The fastest first."""
+        return sorted(choices, key=lambda choice: min(self.milliseconds(choice) for _ in range(trials)))
 
 
 @contextmanager
-def quantecon() -> Iterator[QuantEcon]:
-    command = [peer_python("quantecon", *PEER), Path(__file__).with_name("quantecon_side.py")]
-    one_thread = {**os.environ, "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-    pipe = subprocess.PIPE
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, env=one_thread) as process,
-    ):
-        yield QuantEcon(process, folder)
+def _peer(name: str) -> Iterator[Peer]:
+    python = peer_python(name, *PEERS[name], *SHARED)
+    with tempfile.TemporaryDirectory() as folder, side(python, f"{name}_side.py") as ask:
+        yield Peer(ask, folder)
 
 
-def seconds(solve: Callable[[MDP, float, float], Solution], mdp: MDP, gamma: float) -> float:
+def _tuned_quantecon(peer: Peer) -> Settings:
+    """A k of 0 is value iteration that stops on the span."""
+    choices = [{"method": "mpi", "k": k} for k in (0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 48)]
+    return peer.ranked(peer.ranked(choices)[:3], trials=2)[0]
+
+
+def _tuned_mdpsolver(peer: Peer, trials: int) -> Settings:
+    choices = [{"algorithm": "mpi", "parIterLim": k, "parallel": False} for k in (1, 2, 4, 8, 16, 48)]
+    best = peer.ranked(choices, trials)[:2]
+    return peer.ranked([*best, *({**choice, "parallel": True} for choice in best)], trials)[0]
+
+
+def _milliseconds(solve: Callable[[MDP, float, float], Solution], mdp: MDP, gamma: float) -> float:
     began = time.perf_counter()
     solve(mdp, gamma, TOLERANCE)
-    return time.perf_counter() - began
+    return 1e3 * (time.perf_counter() - began)
 
 
-def warm(timer: Callable[[], float]) -> float:
-    timer()
-    return timer()
+def _warm(timer: Callable[..., float], *arguments: object) -> float:
+    timer(*arguments)
+    return timer(*arguments)
 
 
-def random_mdp(states: int, actions: int, branching: int, seed: int) -> MDP:
-    arguments = {"states": states, "actions": actions, "branching": branching, "model_seed": seed}
+def _random(states: int, actions: int, branching: int) -> MDP:
+    arguments = {"states": states, "actions": actions, "branching": branching, "model_seed": MODEL_SEED}
     return model_of(gym.make("fedrl/RandomMDP-v0", **arguments))
 
 
-def compare(peer: QuantEcon, name: str, mdp: MDP, gamma: float) -> list[object]:
-    peer.load(mdp, gamma)
+def _models() -> Iterator[tuple[str, MDP, float]]:
+    for states in (10**3, 10**4, 10**5):
+        for actions, branching, gamma in SHAPES:
+            yield f"random {states:,} x {actions} x {branching}", _random(states, actions, branching), gamma
+    yield "scheduling, 3 users", model_of(gym.make("fedrl/Scheduling-v0", users=3)), 0.99
+    grid = ["." * 100] * 99 + ["." * 99 + "G"]
+    yield "slippery grid, 100 x 100", model_of(gym.make("fedrl/GridWorld-v0", map=grid)), 0.999
+
+
+def _compare(quantecon: Peer, mdpsolver: Peer, name: str, mdp: MDP, gamma: float) -> list[object]:
     ours = (value_iteration, policy_iteration)
     np.testing.assert_allclose(*(solve(mdp, gamma, TOLERANCE).values for solve in ours), 0, TOLERANCE)
-    k = peer.best_sweeps()
-    timers = [partial(peer.seconds, "mpi", k), *(partial(seconds, solve, mdp, gamma) for solve in ours)]
-    turns = [[warm(timer) for timer in timers] for _ in range(TURNS if mdp.states > 10**4 else 2 * TURNS)]
-    theirs, *others = (median(times) for times in zip(*turns, strict=True))
-    return [name, gamma, k, f"{1e3 * theirs:.2f}", *(f"{1e3 * t:.2f} ({theirs / t:.1f}x)" for t in others)]
+    quantecon.load(mdp, gamma)
+    mdpsolver.load(mdp, gamma)
+    small = name.startswith("random") and mdp.states <= 10**4
+    first, second = _tuned_quantecon(quantecon), _tuned_mdpsolver(mdpsolver, 3 if small else 1)
+    sides = {
+        "quantecon": partial(_warm, quantecon.milliseconds, first),
+        "mdpsolver": partial(mdpsolver.milliseconds, second),  # Warm from building its model.
+        **{solve: partial(_warm, _milliseconds, solve, mdp, gamma) for solve in ours},
+    }
+    times = in_turns(sides, 9 if small else 3)
+    best = min(times["quantecon"], times["mdpsolver"], key=median)
+    return [
+        name,
+        gamma,
+        f"{spread(times['quantecon'])} (k {first['k']})",
+        f"{spread(times['mdpsolver'])} (k {second['parIterLim']}{', parallel' * second['parallel']})",
+        *(f"{spread(times[solve])} ({ratio(best, times[solve])})" for solve in ours),
+    ]
 
 
-def other_methods(peer: QuantEcon, seed: int) -> None:
-    """Why only modified policy iteration is compared. Linear programming takes only dense models."""
+def speed() -> None:
+    header = ["Model (states x actions x successors)", "gamma", "QuantEcon, ms", "mdpsolver, ms"]
+    header += ["Value iteration, ms (lead on the best peer)", "Policy iteration"]
+    with _peer("quantecon") as quantecon, _peer("mdpsolver") as mdpsolver:
+        print_table(header, (_compare(quantecon, mdpsolver, *model) for model in _models()))
+    print(
+        ", ".join(versions(peer_python(name, *pins, *SHARED), name) for name, pins in PEERS.items()),
+        end="\n\n",
+    )
+
+
+def methods() -> None:
+    """Why only modified policy iteration is tuned. QuantEcon's linear programming takes only dense models."""
+    updates = [{"update": "standard"}, {"update": "gs"}, {"update": "sor", "SORrelaxation": 1.1}]
+    choices = {
+        "quantecon": [{"method": "mpi", "k": 4}, *({"method": method} for method in ("pi", "vi", "lp"))],
+        "mdpsolver": [
+            {"algorithm": algorithm, **update, "parIterLim": 4, "parallel": False}
+            for algorithm in ("mpi", "pi", "vi")
+            for update in updates
+        ],
+    }
     rows = []
-    for method in ("modified_policy_iteration", "policy_iteration", "value_iteration", "linear_programming"):
-        for states in (10, 1000):  # The first is to warm up.
-            peer.load(random_mdp(states, 4, 5, seed), 0.95, dense=method == "linear_programming")
-            taken = peer.seconds(method, k=8)
-        rows.append([method, f"{1e3 * taken:.1f}"])
-    print_table(["QuantEcon on random 1,000 x 4 x 5, gamma 0.95", "ms"], rows)
+    for name, listed in choices.items():
+        cells = []
+        with _peer(name) as peer:
+            for settings in listed:
+                for states in (10, 1000):  # The first is to compile.
+                    how = {"dense": True} if settings.get("method") == "lp" else {}
+                    peer.load(_random(states, 4, 5), 0.95, **how)
+                    taken = peer.milliseconds(settings)
+                words = (settings[key] for key in ("method", "algorithm", "update") if key in settings)
+                cells.append(f"{' '.join(words)}: {figure(taken)}")
+        rows.append([name, ", ".join(cells)])
+    print_table(["Peer", "ms of each method on random 1,000 x 4 x 5, gamma 0.95"], rows)
 
 
 def four_users() -> None:
-    """It must be the first child process, as the peak is that of all children so far."""
-    result = fedrl_train("scheduling-pi", "env.args.users=4")
-    megabytes = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e6
-    row = ["fedrl train scheduling-pi env.args.users=4", f"{result['wall_seconds']:.1f}", f"{megabytes:.0f}"]
-    print_table(["Command", "Seconds", "Peak MB"], [row])
-
-
-def comparisons(peer: QuantEcon, seed: int) -> Iterator[list[object]]:
-    for states in (10**3, 10**4, 10**5):
-        for actions, branching, gamma in SHAPES:
-            name = f"random {states:,} x {actions} x {branching}"
-            yield compare(peer, name, random_mdp(states, actions, branching, seed), gamma)
-    yield compare(peer, "scheduling, 3 users", model_of(gym.make("fedrl/Scheduling-v0", users=3)), 0.99)
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seed", type=int, default=101, help="the model_seed of the random MDPs")
-    seed = parser.parse_args().seed
-    four_users()
-    with quantecon() as peer:
-        other_methods(peer, seed)
-        header = ["Model (states x actions x branching)", "gamma", "Best k", "QuantEcon, ms"]
-        print_table([*header, "Value iteration, ms", "Policy iteration, ms"], list(comparisons(peer, seed)))
+    runs = [fedrl_train("scheduling-pi", "env.args.users=4") for _ in range(3)]
+    costs = (spread([run[key] for run in runs]) for key in ("wall_seconds", "peak_mb"))
+    print_table(["Command", "Seconds", "Peak MB"], [["`fedrl train scheduling-pi env.args.users=4`", *costs]])
 
 
 if __name__ == "__main__":
-    main()
+    run_parts(speed, methods, four_users)

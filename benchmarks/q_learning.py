@@ -4,7 +4,7 @@ import tempfile
 
 import gymnasium as gym
 import numpy as np
-from harness import print_table
+from harness import figure, pin_to_one_core, print_table, spread
 
 import fedrl
 from fedrl.tabular.planning import optimal_values
@@ -12,6 +12,7 @@ from fedrl_envs.models import model_of
 
 
 def main() -> None:
+    pin_to_one_core()
     model = model_of(gym.make("fedrl/Scheduling-v0"))
     optimum, runs = optimal_values(model, 0.99), []
     for seed in range(1000, 1010):
@@ -26,7 +27,7 @@ def main() -> None:
         [
             ("Share of the way from myopic to optimal", f"{closed.min():.1%}", f"{np.median(closed):.1%}"),
             ("Largest error of a state's value", f"{errors.max():.2%}", f"{np.median(errors):.2%}"),
-            ("Steps a second", f"{rates.min():.2e}", f"{np.median(rates):.2e}"),
+            ("Million steps a second", figure(rates.min() / 1e6), spread((rates / 1e6).tolist())),
         ],
     )
 
