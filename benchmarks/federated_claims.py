@@ -5,11 +5,9 @@ import time
 
 from claims_exact import bias, convergence, dynamics
 from claims_sampled import exchanges, speed_up, textbook
-from claims_scale import scale
 
 MEASUREMENTS = {
-    measure.__name__: measure
-    for measure in (bias, convergence, speed_up, dynamics, textbook, exchanges, scale)
+    measure.__name__: measure for measure in (bias, convergence, speed_up, dynamics, textbook, exchanges)
 }
 
 

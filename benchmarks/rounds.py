@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from harness import fedrl_train, in_turns, print_table, ratio, run_parts, spread
+from harness import fedrl_train, figure, in_turns, print_table, ratio, run_parts, spread
 from peers import SIDES, peer_python, versions
 
 from fedrl.federated.agent import Host
@@ -172,5 +172,14 @@ def actors() -> None:
     print_table(["8 agents, rounds a second", "One actor", "Two actors", "Ratio"], rows)
 
 
+def scale() -> None:
+    rows = []
+    for agents, rounds in {10: 2000, 100: 200, 1000: 30}.items():
+        run = fedrl_train(job(agents, "default", rounds), tree=True)
+        milliseconds = 1000 * run["train_seconds"] / rounds
+        rows.append([f"{agents:,}", *map(figure, (milliseconds, milliseconds / agents, run["peak_mb"]))])
+    print_table(["Agents", "ms a round", "ms a round and agent", "Peak MB, with all of Ray"], rows)
+
+
 if __name__ == "__main__":
-    run_parts(peers, actors)
+    run_parts(peers, actors, scale)
