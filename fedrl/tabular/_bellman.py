@@ -131,7 +131,7 @@ class Bellman:
     def chain(self, backup: Backup) -> Chain:
         """The greedy policy's chain. `backup` must be the latest, and the next one voids the chain."""
         if self._greedy is not None:
-            return Chain(self._greedy.discounted, self._gamma)
+            return Chain(self._greedy.discounted, self._gamma, total_leak=self._greedy.total_leak())
         if backup.policy is None:
             return Chain.of_actions(self._mdp, backup.actions, self._gamma)
         return Chain.of_policy(self._mdp, backup.policy, self._gamma)

@@ -39,6 +39,10 @@ class Greedy:
         self._offset, self._relative, self._size = 0.0, np.zeros(states), 0.0
         self._leak_range, self._operations = leak_range + 8 * EPSILON, longest_row + 8
 
+    def total_leak(self) -> float | None:
+        """The sum of I - `discounted`, if the chosen rows' leaks give it. They leave out terminal states."""
+        return float(self._chosen[2].sum()) if self._live.all() else None
+
     def update(self, offset: float, relative: Floats, size: float) -> tuple[Floats, Indices]:
         """`backups.greedy` for the values offset + relative, whose magnitude is at most `size`."""
         _, (lowest, highest) = vectors.difference(relative, self._relative, self._live)

@@ -38,8 +38,9 @@ Method = Callable[[Floats, float], Floats]
 class LinearSystem:
     """I - M for a non-negative M whose rows sum to less than 1. Factors are kept for later solves."""
 
-    def __init__(self, matrix: Sparse) -> None:
-        self._matrix = matrix
+    def __init__(self, matrix: Sparse, total_leak: float | None = None) -> None:
+        """`total_leak` is the sum of I - M. A caller that knows it spares `estimate` a pass over M."""
+        self._matrix, self._total_leak = matrix, total_leak
         self._dense_factors: Floats | None = None
         self._sparse_factors: Any = None
 
@@ -52,7 +53,7 @@ class LinearSystem:
         size = len(target)
         if size <= DENSE_SIZE:
             return None
-        total_leak = max(size - self._matrix.weights.sum(), EPSILON * size)
+        total_leak = max(self._total_leak or size - self._matrix.weights.sum(), EPSILON * size)
         solution, residual = solvers.deflated_gauss_seidel(
             *self._matrix, target, total_leak, goal, _FAST_MIXING
         )

@@ -30,10 +30,16 @@ class Chain:
     Where rows are shared, rows @ choices is the same chain seen half a step later, and is far smaller.
     """
 
-    def __init__(self, discounted: Sparse, gamma: float, halves: tuple[Sparse, Sparse] | None = None) -> None:
+    def __init__(
+        self,
+        discounted: Sparse,
+        gamma: float,
+        halves: tuple[Sparse, Sparse] | None = None,
+        total_leak: float | None = None,
+    ) -> None:
         """`discounted` is gamma * the transition matrix, or gamma * rows @ choices if those are `halves`."""
         check_gamma(gamma)
-        self._system, self._gamma, self._halves = LinearSystem(discounted), gamma, halves
+        self._system, self._gamma, self._halves = LinearSystem(discounted, total_leak), gamma, halves
 
     @classmethod
     def _of_choices(cls, choices: Sparse, rows: Sparse, gamma: float) -> Self:

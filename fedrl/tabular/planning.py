@@ -71,7 +71,7 @@ class Planner(ABC):
         self._move_to(Values(0.0, np.zeros(mdp.states)))
         self._first_residual, rewards = self._backup.largest, self._backup.residual
         # Where most states pay alike, an estimate's errors would break their ties at random.
-        self._varied = 2 * np.count_nonzero(rewards[1:] != rewards[:-1]) > len(rewards)
+        self._varied = 2 * int(np.count_nonzero(rewards[1:] != rewards[:-1])) > len(rewards)
 
     @property
     def done(self) -> bool:
