@@ -59,7 +59,9 @@ def _elements(space: Space[Any]) -> Sequence[object]:
     raise ValueError(f"{space} is neither Discrete nor MultiDiscrete.")
 
 
-def _cell(value: object) -> str:
+def _cell(value: object) -> object:
+    if type(value) is int or (type(value) is float and math.isfinite(value)):
+        return value
     text = "" if value is None else str(value)
-    finite = isinstance(value, float | np.floating) and math.isfinite(value)
-    return text if finite or _NEGATIVE_NUMBER.fullmatch(text) else _FORMULA_START.sub("'", text)
+    plain = text.isalnum() or (isinstance(value, float | np.floating) and math.isfinite(value))
+    return text if plain or _NEGATIVE_NUMBER.fullmatch(text) else _FORMULA_START.sub("'", text)
