@@ -34,7 +34,7 @@ def gigaflops(call: Callable[[], object], flops: int) -> float:
 
 
 def whole_update(width: int, batch: int) -> tuple[Callable[[], object], int]:
-    """The target network moves too often for its values to be remembered, so all this arithmetic is done."""
+    """With no memory of the target network's values, so that all the arithmetic counted is done."""
     work = {**WORK, "hidden": [width, width], "batch_size": batch, "learning_starts": 50_000}
     settings = load_job(
         plain_job("dqn", 10**6, **{**work, "buffer_size": 50_000, "target_every": 100})

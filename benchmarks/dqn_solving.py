@@ -63,7 +63,7 @@ REJAX = {
     "exploration_fraction": 0.015,
     "eps_end": 0.2,
 }
-STOCK = ("algorithm.name=rllib-dqn", "algorithm.steps=30000")
+STOCK = ("algorithm.name=rllib-dqn", "algorithm.n_step=3", "algorithm.steps=30000")
 
 Result = dict[str, Any]
 
@@ -72,16 +72,25 @@ def peer(name: str, settings: Result, seed: int) -> Result:
     began = time.perf_counter()
     with started(name, "solve") as solve:
         result = solve(seed=seed, goal=GOAL, **settings)
-    return {**result, "wall_seconds": time.perf_counter() - began}
+    return {
+        **result,
+        "wall_seconds": time.perf_counter() - began,
+        "cut": result["env_steps"] >= settings["steps"],
+    }
+
+
+def command(overrides: tuple[str, ...], seed: int) -> Result:
+    result = fedrl_train("cartpole", *overrides, f"seed={seed}")
+    return {**result, "cut": result["stopped_by"] == "budget"}
 
 
 SIDES: dict[str, tuple[Callable[[int], Result], int]] = {
-    "`fedrl train cartpole`": (lambda seed: fedrl_train("cartpole", f"seed={seed}"), 10),
+    "`fedrl train cartpole`": (partial(command, ()), 10),
     "Stable-Baselines3, RL Zoo's settings": (partial(peer, "sb3", ZOO), 10),
     "Stable-Baselines3, settings like ours": (partial(peer, "sb3", LIKE_OURS), 10),
     "SBX, settings like ours": (partial(peer, "sbx", LIKE_OURS), 10),
     "rejax, tuned": (partial(peer, "rejax", REJAX), 10),
-    "Stock RLlib, our settings": (lambda seed: fedrl_train("cartpole", *STOCK, f"seed={seed}"), 3),
+    "Stock RLlib, our settings with `n_step: 3`": (partial(command, STOCK), 2),
 }
 """With the number of seeds."""
 
@@ -108,8 +117,20 @@ def main() -> None:
             ratio(seconds, ours),
         )
         solved = f"{sum(score >= SOLVED for score in returns)} of {len(returns)}"
-        rows.append([label, *times, figure(median(steps)), solved])
-    print_table(["", "Median seconds", "Range", "Against ours", "Median steps", f"Scored {SOLVED}"], rows)
+        cut = sum(run["cut"] for run in results)
+        rows.append([label, *times, figure(median(steps)), f"{cut} of {len(results)}", solved])
+    print_table(
+        [
+            "",
+            "Median seconds",
+            "Range",
+            "Against ours",
+            "Median steps",
+            "Ran out of steps",
+            f"Scored {SOLVED}",
+        ],
+        rows,
+    )
     print(peers)
 
 

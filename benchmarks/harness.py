@@ -58,11 +58,6 @@ def _shared_once(pid: int) -> int:
     return total
 
 
-def timed_command(*arguments: str) -> tuple[str, float]:
-    """What `fedrl ARGUMENTS` printed, and the seconds from its start to its exit."""
-    return measure(*FEDRL, *arguments)[:2]
-
-
 def fedrl_train(job: str | Mapping[str, Any], *overrides: str, **how: Any) -> dict[str, Any]:
     """The result of `fedrl train` on a preset or a job, with `wall_seconds`, `peak_mb` and its `metrics`.
 

@@ -1,5 +1,6 @@
 """A grid of CartPole trials on Stable-Baselines3, two at a time, each of a given number of updates."""
 
+import math
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 
@@ -25,6 +26,7 @@ def trial(gamma: float, lr: float, updates: int) -> None:
         exploration_final_eps=0.01,
         exploration_fraction=min(900 / updates, 1),
         policy_kwargs={"net_arch": [24, 24]},
+        max_grad_norm=math.inf,
         seed=1000,
         device="cpu",
     )

@@ -4,12 +4,13 @@ A Ray call costs more than a small agent's round. So one call keeps such a host 
 whole stretch of rounds. That call also carries whatever goes wrong: the host's exception, or its death.
 """
 
+import io
 import pickle
 import socket
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
-from multiprocessing.connection import wait
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -19,14 +20,38 @@ from ray._private.worker import global_worker
 _PATIENCE_SECONDS = 0.25  # between looks at whether a silent host is still alive
 
 
-class _Wire:
-    def __init__(self, connected: socket.socket) -> None:
-        self.socket, self._reader = connected, connected.makefile("rb")
+def _patiently(check: Callable[[], None], operation: Callable[..., Any], *arguments: object) -> Any:
+    while True:
+        try:
+            return operation(*arguments)
+        except TimeoutError:
+            check()
+
+
+class _Incoming(io.RawIOBase):
+    def __init__(self, read: Callable[[Any], int]) -> None:
+        self._read = read
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        return self._read(buffer)
+
+
+class Wire:
+    """Pickles over a socket. Each time that the socket times out, `check` may end the wait by raising."""
+
+    def __init__(self, connected: socket.socket, check: Callable[[], None] = lambda: None) -> None:
+        self._send = partial(_patiently, check, connected.send)
+        self._reader = io.BufferedReader(_Incoming(partial(_patiently, check, connected.recv_into)))
 
     def send(self, message: object) -> None:
         """A closed end shows in the next `receive`."""
+        rest = memoryview(pickle.dumps(message, pickle.HIGHEST_PROTOCOL))
         with suppress(ConnectionError):
-            self.socket.sendall(pickle.dumps(message, pickle.HIGHEST_PROTOCOL))
+            while rest:
+                rest = rest[self._send(rest) :]
 
     def receive(self) -> Any:
         """None once the other end has closed."""
@@ -35,15 +60,12 @@ class _Wire:
         except (EOFError, ConnectionError, pickle.UnpicklingError):
             return None
 
-    def close(self) -> None:
-        self._reader.close()
-        self.socket.close()
-
 
 def attend(path: str, answer: Callable[..., object]) -> None:
     """The host's end: answer each tuple of arguments, until the server hangs up."""
-    with closing(_Wire(socket.socket(socket.AF_UNIX))) as wire:
-        wire.socket.connect(path)
+    with socket.socket(socket.AF_UNIX) as connection:
+        connection.connect(path)
+        wire = Wire(connection)
         while arguments := wire.receive():
             wire.send(answer(*arguments))
 
@@ -53,19 +75,19 @@ class Line:
 
     def __init__(self, listener: socket.socket, call: Any) -> None:
         self._call = call
-        self._await(listener)
-        self._wire = _Wire(listener.accept()[0])
-        self.send, self.close = self._wire.send, self._wire.close
+        listener.settimeout(_PATIENCE_SECONDS)
+        self.socket: socket.socket = _patiently(self._check, listener.accept)[0]
+        self.socket.settimeout(_PATIENCE_SECONDS)
+        self._wire = Wire(self.socket, self._check)
+        self.send = self._wire.send
 
     def receive(self) -> Any:
-        self._await(self._wire.socket)
         return self._wire.receive() or self._fail()
 
-    def _await(self, source: socket.socket) -> None:
+    def _check(self) -> None:
         """A process that an env has forked can hold a dead host's socket open."""
-        while not wait([source], _PATIENCE_SECONDS):
-            if ray.wait([self._call], timeout=0)[0]:
-                self._fail()
+        if ray.wait([self._call], timeout=0)[0]:
+            self._fail()
 
     def _fail(self) -> NoReturn:
         ray.get(self._call)
@@ -79,11 +101,13 @@ def lines_to(hosts: Sequence[Any]) -> Iterator[dict[Any, Line]]:
     beside_rays_own = Path(node.raylet_socket_name).parent  # so that the path is short enough
     with ExitStack() as stack:
         with tempfile.TemporaryDirectory(prefix="", dir=beside_rays_own) as folder, ExitStack() as listening:
-            invited = {}
+            invited, lines = {}, {}
             for number, host in enumerate(hosts):
                 listener = listening.enter_context(socket.socket(socket.AF_UNIX))
                 listener.bind(path := f"{folder}/{number}")
                 listener.listen()
                 invited[host] = listener, host.attend.remote(path)
-            lines = {host: stack.enter_context(closing(Line(*ends))) for host, ends in invited.items()}
+            for host, ends in invited.items():
+                lines[host] = Line(*ends)
+                stack.enter_context(lines[host].socket)
         yield lines

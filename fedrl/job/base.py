@@ -61,6 +61,7 @@ class AlgorithmSettings(Section):
     mutable_keys: ClassVar[tuple[str, ...]] = ()
     """The keys that may differ when a state is restored, as population-based training needs."""
     federated: ClassVar[bool] = False
+    always_on_ray: ClassVar[bool] = False
 
     name: str
     gamma: float = Field(default=0.99, ge=0, lt=1)

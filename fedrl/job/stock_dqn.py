@@ -15,10 +15,12 @@ _LACKING = {
     "scale_inputs": "does not fit a scale to its inputs",
     "scale_rewards": "does not fit a scale to its rewards",
 }
+_MOST_STEPS = 3  # beyond it, a step drawn near an episode's end counts as less than no row
 
 
 class StockDQNSettings(DQNSettings):
     trainer = "fedrl.rllib.stock_trainer:StockTrainer"
+    always_on_ray = True
 
     name: Literal["rllib-dqn"] = "rllib-dqn"  # type: ignore[assignment]
     n_step: int | None = Field(default=1, ge=1, le=1000)
@@ -35,4 +37,9 @@ class StockDQNSettings(DQNSettings):
                 raise ValueError(f"rllib-dqn cannot honour `{key}`: it {reason}. Remove the key, or use dqn.")
         if self.hidden == []:
             raise ValueError("rllib-dqn cannot honour an empty `hidden`: it needs a hidden layer.")
+        if (self.n_step or 1) > _MOST_STEPS and not self.prioritized:
+            raise ValueError(
+                f"rllib-dqn cannot honour an `n_step` above {_MOST_STEPS}: RLlib's uniform replay then miscounts "
+                "its batch, and can fill the memory. Lower it, set prioritized=true, or use dqn."
+            )
         return self

@@ -152,4 +152,4 @@ def _news(jobs: list[Job], parent: Path, address: str | None) -> Generator[News]
 def _one_ray(job: Job, address: str | None) -> AbstractContextManager[None]:
     """For all seeds, each of which would else start and stop its own."""
     on_ray = job.resources.actors != 0 if job.algorithm.federated else job.resources.env_runners > 0
-    return session(address, user_modules(job)) if on_ray else nullcontext()
+    return session(address, user_modules(job)) if on_ray or job.algorithm.always_on_ray else nullcontext()

@@ -95,7 +95,12 @@ def _copied(modules: Sequence[Path], folder: Path) -> list[str]:
     for place, file in module_files(modules).items():
         (folder / place).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(file, folder / place)
-    return [str(copy) for copy in sorted(folder.iterdir()) if copy.is_dir() or copy.suffix == ".py"]
+    for copy in folder.iterdir():
+        if copy.is_file() and copy.suffix != ".py":
+            raise InputError(
+                f"Ray cannot send {copy.name}. Move it into a package, or install it on the nodes."
+            )
+    return [str(copy) for copy in sorted(folder.iterdir())]
 
 
 def _checked(module: Path) -> Path:

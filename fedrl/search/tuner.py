@@ -96,5 +96,8 @@ def run_trials(
 
 
 def _on_idle_workers() -> AbstractContextManager[object]:
-    """Tune gives its actors variables that no trial reads, and so each would need a new worker process."""
+    """Tune copies some variables to its actors, and so each would need a new worker process.
+
+    A trial reads only the AWS keys among them, and each node must have its own of those anyway.
+    """
     return patch.object(_ActorClassCache, "get", staticmethod(cache(ray.remote)))

@@ -52,7 +52,14 @@ def weights(trainer, prefix=""):
 
 @pytest.mark.parametrize(
     "setting",
-    [{"her": "final"}, {"her_goals": 2}, {"device": "cuda"}, {"scale_inputs": True}, {"hidden": []}],
+    [
+        {"her": "final"},
+        {"her_goals": 2},
+        {"device": "cuda"},
+        {"scale_inputs": True},
+        {"hidden": []},
+        {"n_step": 4},
+    ],
     ids=str,
 )
 def test_what_it_cannot_honour_is_refused_by_name(setting):
