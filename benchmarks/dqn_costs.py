@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
 from statistics import median
+from timeit import timeit
 from typing import Any
 
 import gymnasium as gym
@@ -13,12 +14,14 @@ import numpy as np
 import sweep_envs  # noqa: F401  (registers the masked CartPole)
 import torch
 from dqn_speed import WORK, plain_job
+from environments import steps_a_second
 from harness import figure, in_turns, pin_to_one_core, print_table, run_parts, spread
 from threadpoolctl import threadpool_limits
 
 import fedrl
 from fedrl.dqn.agent import Agent
 from fedrl.job.load import load_job
+from fedrl.networks.mlp import MLP
 
 SHAPES = ((64, 64), (128, 128), (256, 128), (640, 256))
 """The width of the two hidden layers, and the batch."""
@@ -105,8 +108,38 @@ def options() -> None:
     print_table(["Option", "Without, µs a step", "With", "Added ns a row", "Its work"], rows)
 
 
+def evaluation_step() -> float:
+    """Microseconds outside training for each step of 20 evaluations. On CartPole, a return is a length."""
+    job, episodes, rows = plain_job("dqn", STEPS, **WORK, hidden=[64, 64], batch_size=64), 20, []
+
+    def untrained_seconds(every: int) -> float:
+        overrides = [
+            f"evaluation.every={every}",
+            f"evaluation.episodes={episodes}",
+            "evaluation.final_episodes=1",
+        ]
+        with tempfile.TemporaryDirectory() as out:
+            began = time.perf_counter()
+            result = fedrl.train(job, out, overrides=overrides, callback=rows.append if every else None)
+            return float(time.perf_counter() - began - result.train_seconds)
+
+    added = untrained_seconds(STEPS // 20) - untrained_seconds(0)
+    return 1e6 * added / sum(episodes * row.get("eval_return", 0) for row in rows)
+
+
+def evaluation() -> None:
+    env = gym.make("CartPole-v1", disable_env_checker=True)
+    model, row = MLP(4, [64, 64], 2, seed=0), np.zeros((1, 4), np.float32)
+    sides = {
+        "A step of an evaluation, all included": evaluation_step,
+        "Gymnasium's step alone": lambda: 1e6 / steps_a_second(env),
+        "The network alone": lambda: 1e6 * timeit(partial(model.predict, row), number=STEPS) / STEPS,
+    }
+    print_table(["", "µs"], [[label, spread(readings)] for label, readings in in_turns(sides, 5).items()])
+
+
 if __name__ == "__main__":
     pin_to_one_core()
     torch.set_num_threads(1)
     with threadpool_limits(1):
-        run_parts(arithmetic, options)
+        run_parts(arithmetic, options, evaluation)

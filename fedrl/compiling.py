@@ -20,6 +20,7 @@ LENDERS = (
     "dqn/replay.py",
     "networks/_compile.py",
     "networks/_listed.py",
+    "networks/_llvm.py",
     "networks/_simd.py",
     "networks/base.py",
     "tabular/_kernels/base.py",

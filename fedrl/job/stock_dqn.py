@@ -39,7 +39,7 @@ class StockDQNSettings(DQNSettings):
             raise ValueError("rllib-dqn cannot honour an empty `hidden`: it needs a hidden layer.")
         if (self.n_step or 1) > _MOST_STEPS and not self.prioritized:
             raise ValueError(
-                f"rllib-dqn cannot honour an `n_step` above {_MOST_STEPS}: RLlib's uniform replay then miscounts "
-                "its batch, and can fill the memory. Lower it, set prioritized=true, or use dqn."
+                f"rllib-dqn cannot honour an `n_step` above {_MOST_STEPS}: RLlib's uniform replay then "
+                "miscounts its batch, and can fill the memory. Lower it, set prioritized=true, or use dqn."
             )
         return self

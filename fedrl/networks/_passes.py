@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from fedrl.networks import _listed, _simd
 from fedrl.networks._compile import INPUT_MATRIX, MATRIX, VECTOR, helper, kernel
-from fedrl.networks._simd import LANES
+from fedrl.networks._llvm import LANES
 from fedrl.networks.base import Floats
 
 Plan = NDArray[np.int64]
