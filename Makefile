@@ -12,7 +12,7 @@ run: $(STAMP)
 test: $(STAMP)
 	$(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
 
-# All tables take about an hour and a quarter. Some only: make bench ARGS="planning rounds"
+# All tables take about an hour. Some only: make bench ARGS="planning rounds"
 bench: $(STAMP)
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[bench]'
 	$(BIN)/python benchmarks/refresh.py $(ARGS)
