@@ -128,6 +128,7 @@ def evaluation_step() -> float:
 
 
 def evaluation() -> None:
+    evaluation_step()  # imports RLlib, which would else count as evaluation
     env = gym.make("CartPole-v1", disable_env_checker=True)
     model, row = MLP(4, [64, 64], 2, seed=0), np.zeros((1, 4), np.float32)
     sides = {
