@@ -2,8 +2,6 @@
 
 import faulthandler
 import logging
-import signal
-import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -16,6 +14,7 @@ from ray._raylet import AuthenticationTokenLoader, Config  # type: ignore[attr-d
 from ray.job_config import JobConfig
 
 from fedrl.runtime import environment
+from fedrl.runtime.deferring import signals_deferred
 from fedrl.runtime.watchdog import watching_head
 
 _DRIVER: environment.Variables = {**environment.QUIET, "RAY_RUNTIME_ENV_IGNORE_GITIGNORE": "1"}
@@ -34,13 +33,13 @@ def connected(
     Workers search `import_paths`, which unlike a `runtime_env` lets prestarted workers serve.
     """
     with ExitStack() as stack:
-        stack.callback(_reread_settings)
-        stack.enter_context(environment.exported({**_DRIVER, **variables}))
-        _reread_settings()
-        stack.enter_context(_tamed())
-        stack.enter_context(watching_head(address))
-        stack.callback(_disconnect)
-        with _signals_deferred():
+        with signals_deferred():
+            stack.callback(_reread_settings)
+            stack.enter_context(environment.exported({**_DRIVER, **variables}))
+            _reread_settings()
+            stack.enter_context(_tamed())
+            stack.enter_context(watching_head(address))
+            stack.callback(_disconnect)
             ray.init(
                 address,
                 job_config=JobConfig(_py_driver_sys_path=[str(path) for path in import_paths]),
@@ -52,7 +51,7 @@ def connected(
 
 
 def _disconnect() -> None:
-    with _signals_deferred():
+    with signals_deferred():
         ray.shutdown()
 
 
@@ -86,21 +85,3 @@ def _tamed() -> Iterator[None]:
 
 def _log_notice(notice: dict[str, Any], ignore_prefix: bool) -> None:
     logging.getLogger("fedrl").debug("Ray: %s", "\n".join(notice["lines"]))
-
-
-@contextmanager
-def _signals_deferred() -> Iterator[None]:
-    """Hold SIGINT and SIGTERM until the block ends: Ray cannot undo half a connection."""
-    held: list[int] = []
-    handlers = {}
-    if threading.current_thread() is threading.main_thread():
-        for number in (signal.SIGINT, signal.SIGTERM):
-            if signal.getsignal(number) is not None:
-                handlers[number] = signal.signal(number, lambda received, frame: held.append(received))
-    try:
-        yield
-    finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
-        for received in held:
-            signal.raise_signal(received)

@@ -13,6 +13,7 @@ from tempfile import TemporaryDirectory
 
 from fedrl.errors import InputError
 from fedrl.runtime import cluster, environment
+from fedrl.runtime.deferring import signals_deferred
 from fedrl.runtime.embedded import private_head
 from fedrl.user_code import module_files
 
@@ -65,7 +66,12 @@ def session(
 
 @contextmanager
 def _embedded(modules: Sequence[Path], meanwhile: Callable[[], object]) -> Iterator[None]:
-    with private_head(lambda: (import_module("fedrl.runtime.driver"), meanwhile())) as head:
+    @signals_deferred()
+    def imports() -> None:
+        import_module("fedrl.runtime.driver")
+        meanwhile()
+
+    with private_head(imports) as head:
         from fedrl.runtime.driver import connected
 
         folders = [module.parent for module in modules]

@@ -3,9 +3,12 @@
 import json
 import os
 import signal
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
+
+from fedrl.runtime.session import session
 
 
 def test_two_at_once_one_of_them_failing_under_a_long_tmpdir(account):
@@ -37,8 +40,22 @@ def test_a_signal_to_the_process_group(account, number, moment):
     os.killpg(driver.pid, number)
 
     if number == signal.SIGINT:
-        assert account.finish(driver) == (0, '["KeyboardInterrupt", true]\n', "")
+        status, out, errors = account.finish(driver)
+        assert (status, out, errors) == (0, '["KeyboardInterrupt", true]\n', ""), errors
         assert account.leftovers() == []
     else:
         assert account.finish(driver) == (-number, "", "")
         assert account.eventually(lambda: not account.leftovers())
+
+
+def test_an_import_during_the_start_cannot_swallow_a_signal():
+    def swallowing():
+        with suppress(KeyboardInterrupt):
+            signal.raise_signal(signal.SIGINT)
+
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt), session(meanwhile=swallowing):
+            pass
+    finally:
+        signal.signal(signal.SIGINT, before)
