@@ -22,7 +22,7 @@ from claims_tools import (
 )
 from harness import print_table
 
-from fedrl.federated.exact import exact_gradient
+from fedrl.algorithms.federated.exact import exact_gradient
 
 FEW_SEEDS = SEEDS[:5]
 ROUNDING = 1e-14  # a smaller gap is lost in the values' last bits

@@ -13,7 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 import fedrl
-from fedrl.runs.directory import RunDirectory
+from fedrl.storage.directory import RunDirectory
 
 ROOT = Path(__file__).parents[1]
 FIRST_SEED = "seed=1000"

@@ -19,7 +19,7 @@ from harness import figure, in_turns, pin_to_one_core, print_table, run_parts, s
 from threadpoolctl import threadpool_limits
 
 import fedrl
-from fedrl.dqn.agent import Agent
+from fedrl.algorithms.dqn.agent import Agent
 from fedrl.job.load import load_job
 from fedrl.networks.mlp import MLP
 

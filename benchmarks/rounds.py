@@ -14,9 +14,9 @@ from typing import Any
 from harness import fedrl_train, figure, in_turns, print_table, ratio, run_parts, spread
 from peers import SIDES, peer_python, versions
 
-from fedrl.federated.agent import Host
-from fedrl.federated.messages import AnchorRequest, UpdateRequest
-from fedrl.federated.trainer import build
+from fedrl.algorithms.federated.agent import Host
+from fedrl.algorithms.federated.messages import AnchorRequest, UpdateRequest
+from fedrl.algorithms.federated.trainer import build
 from fedrl.job.load import load_job
 from fedrl.runtime.environment import ONE_THREAD, QUIET
 from fedrl.runtime.session import session

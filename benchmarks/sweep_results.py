@@ -32,13 +32,13 @@ from peers import SIDES, TORCH, peer_python, side, versions
 from sides.policy_shapes import ACTIONS, MODULE, SHAPES, calls_a_second, module
 
 import fedrl
+from fedrl.core.features import Features
+from fedrl.core.policy import Policy, Table, save_policies
+from fedrl.core.saved import Perceptron, SavedModule
+from fedrl.core.spaces import Layout
 from fedrl.job.document import parse, render
-from fedrl.layout import Layout
-from fedrl.networks.features import Features
 from fedrl.networks.layers import initial_parameters, split_layers
-from fedrl.networks.saved import Perceptron, SavedModule
-from fedrl.runs.directory import RunDirectory
-from fedrl.runs.policy import Policy, Table, save_policies
+from fedrl.storage.directory import RunDirectory
 
 IN_PROCESS = "resources.actors=0"
 SHORT_DQN = ("cartpole", "algorithm.steps=1000", "evaluation={episodes: 1}", "stop=null")

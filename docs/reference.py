@@ -9,7 +9,7 @@ SCHEMA = Job.model_json_schema()
 SECTIONS = SCHEMA["$defs"]
 PLACES = {
     "Env": "`env`",
-    "Agent": "An entry of `agents`",
+    "AgentSpec": "An entry of `agents`",
     "Reward": "An agent's `reward`",
     "Epsilon": "DQN's `epsilon`",
     "Resources": "`resources`",

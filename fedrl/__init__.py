@@ -7,13 +7,13 @@ if TYPE_CHECKING:
     from fedrl.api import resume as resume
     from fedrl.api import train as train
     from fedrl.api import tune as tune
+    from fedrl.core.policy import load_policy as load_policy
     from fedrl.errors import InputError as InputError
     from fedrl.errors import RunError as RunError
     from fedrl.job.schema import Job as Job
     from fedrl.reports.build import report as report
     from fedrl.results.evaluate import evaluate as evaluate
     from fedrl.results.export import export as export
-    from fedrl.runs.policy import load_policy as load_policy
     from fedrl.service.submit import submit as submit
     from fedrl.sites.join import join as join
     from fedrl.sites.serve import make_credentials as make_credentials
@@ -32,7 +32,7 @@ _HOMES = {
     "join": "fedrl.sites.join",
     "make_credentials": "fedrl.sites.serve",
     "serve": "fedrl.sites.serve",
-    "load_policy": "fedrl.runs.policy",
+    "load_policy": "fedrl.core.policy",
     "report": "fedrl.reports.build",
     "resume": "fedrl.api",
     "submit": "fedrl.service.submit",

@@ -5,18 +5,18 @@ from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
 
+from fedrl.core.trainer import Progress
 from fedrl.errors import InputError
 from fedrl.job.fixed import check_same_training, fixed_settings
 from fedrl.job.load import JobSource, load_job
 from fedrl.job.schema import Job
 from fedrl.results.trust import require_trust
-from fedrl.runs.directory import SITE_FILE, SITES_FILE, Result, RunDirectory, default_path
 from fedrl.runs.failures import explained_failures
-from fedrl.runs.location import Location, locate
 from fedrl.runs.run import Run
 from fedrl.runs.seeds import train_seeds
-from fedrl.runs.trainer import Progress
 from fedrl.runs.watcher import Callback, ProgressCallback, watching
+from fedrl.storage.directory import SITE_FILE, SITES_FILE, Result, RunDirectory, default_path
+from fedrl.storage.location import Location, locate
 
 
 def train(
@@ -95,7 +95,7 @@ def _begin(
     callback: Callback | None,
     progress: ProgressCallback | None,
 ) -> Result:
-    with claimed(default_path(job) if out is None else out, new=True) as (directory, check):
+    with claimed(default_path(job.algorithm.name) if out is None else out, new=True) as (directory, check):
         return play_job(job, directory, check, address, callback, progress)
 
 
@@ -107,7 +107,7 @@ def claimed(location: Location, new: bool) -> Iterator[tuple[RunDirectory, Calla
         with (RunDirectory.create if new else RunDirectory.reopen)(place) as directory:
             yield directory, lambda: None
     else:
-        from fedrl.runs.staging import staged
+        from fedrl.storage.staging import staged
 
         with staged(place, new) as claim:
             yield claim

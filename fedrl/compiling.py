@@ -17,7 +17,7 @@ LEAN: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper
 PACKAGE = Path(__file__).parent
 LENDERS = (
     "compiling.py",
-    "dqn/replay.py",
+    "algorithms/dqn/replay.py",
     "networks/_compile.py",
     "networks/_listed.py",
     "networks/_llvm.py",

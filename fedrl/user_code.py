@@ -11,13 +11,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from fedrl.job.schema import Job
+    from fedrl.core.sections import Setup
 
 _NEVER_SENT = {"fedrl", "fedrl_envs", "__main__", *sys.builtin_module_names}
 _ENTRY_POINT = re.compile(r"([\w.]+):[\w.]+")
 
 
-def user_modules(job: "Job") -> list[Path]:
+def user_modules(job: "Setup") -> list[Path]:
     """The top-level files and packages that the job's actors need."""
     return modules_reached(job.modules, job.code)
 

@@ -17,8 +17,8 @@ from flwr.clientapp import ClientApp
 from flwr.serverapp import Grid, ServerApp
 from flwr.simulation import run_simulation
 
-from fedrl.federated.agent import Host
-from fedrl.federated.messages import Replies, Request, merge
+from fedrl.algorithms.federated.agent import Host
+from fedrl.algorithms.federated.messages import Replies, Request, merge
 
 
 @cache

@@ -12,7 +12,7 @@ from typing import Any
 from fedrl.cli import main
 
 WATCHED = [
-    ("metrics.jsonl", "fedrl.runs.directory:RunDirectory", "append_metrics", time.perf_counter),
+    ("metrics.jsonl", "fedrl.storage.directory:RunDirectory", "append_metrics", time.perf_counter),
     ("TensorBoard", "fedrl.runs.events:Events", "add", time.perf_counter),
     ("progress bar", "fedrl.runs.watcher:Watcher", "report", time.perf_counter),
     # The bar is drawn in a thread of its own, which mostly waits for its turn.

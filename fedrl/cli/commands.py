@@ -14,7 +14,7 @@ from fedrl.cli.failures import exit_on_failure
 from fedrl.cli.output import print_json, print_result
 
 if TYPE_CHECKING:
-    from fedrl.runs.directory import Result
+    from fedrl.storage.directory import Result
 
 app = typer.Typer(
     add_completion=False,

@@ -14,7 +14,7 @@ from fedrl.cli.trials import trial_table
 from fedrl.text import LIVE_SCORES, SCORES, printable
 
 if TYPE_CHECKING:
-    from fedrl.runs.trainer import Progress
+    from fedrl.core.trainer import Progress
 
 _LINES_PER_RUN = 5
 _SECONDS_BETWEEN_LINES = 60.0

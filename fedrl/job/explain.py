@@ -6,7 +6,7 @@ from typing import Any, get_args
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from fedrl.job.base import AlgorithmSettings, Section, types_in
+from fedrl.core.settings import AlgorithmSettings, Section, types_in
 from fedrl.job.hints import Key, dotted, nearest, show, suggest
 
 _UNKNOWN_KEY = ("extra_forbidden", "invalid_key")

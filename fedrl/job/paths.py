@@ -1,16 +1,13 @@
 """Making a job's paths absolute, so that it means the same in every process and directory."""
 
 import os
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-_PATH_SUFFIXES = ("_path", "_file", "_dir")
+from fedrl.storage.inputs import relocated
 
-INPUTS_PREFIX = "inputs-"
-"""With a digest of its content, the name of the directory that holds a submitted job's data and modules."""
-_IN_INPUTS = re.compile(rf".*/({INPUTS_PREFIX}[0-9a-f]{{16}}/.+)", re.DOTALL)
+_PATH_SUFFIXES = ("_path", "_file", "_dir")
 
 
 def path_arguments(job: dict[str, Any]) -> Iterator[tuple[Any, str | int]]:
@@ -49,16 +46,3 @@ def _absolute(value: object, base: Path) -> object:
     # Path.expanduser raises on a name such as "~draft.npz".
     path = os.path.normpath(base / os.path.expanduser(value))  # noqa: PTH111
     return relocated(path, (base, *base.parents))
-
-
-def inputs_part(path: str) -> str | None:
-    """The path from a submitted job's directory of inputs on, if it lies in one."""
-    found = _IN_INPUTS.fullmatch(path)
-    return found[1] if found else None
-
-
-def relocated(path: str, homes: Iterable[str | Path]) -> str:
-    """Inputs lie elsewhere on each machine. A path to one that is not here leads to its copy in `homes`."""
-    if (part := inputs_part(path)) is None or os.path.exists(path):  # noqa: PTH110
-        return path
-    return next((str(copy) for home in homes if (copy := Path(home, part)).exists()), path)

@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
-from fedrl.job.base import Section
+from fedrl.core.settings import Section
 
 KINDS = ("grid", "choice", "range", "cases")
 

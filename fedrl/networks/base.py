@@ -52,11 +52,11 @@ class Network(ABC):
         """Overwrite the parameters in place."""
 
     @abstractmethod
-    def follow(self, other: Self, tau: float) -> None:
+    def polyak_update(self, other: Self, tau: float) -> None:
         """Move the fraction `tau` of the way to a network of the same shape. 1 copies it exactly."""
 
     @abstractmethod
-    def twin(self) -> Self:
+    def clone(self) -> Self:
         """An independent network with the same shape and parameters, and a fresh optimiser."""
 
     @abstractmethod

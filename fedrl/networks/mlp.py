@@ -123,10 +123,10 @@ class MLP(Network):
         check_shape("parameters", flat, self.parameters.shape)
         self.parameters[:] = flat
 
-    def follow(self, other: Self, tau: float) -> None:
+    def polyak_update(self, other: Self, tau: float) -> None:
         _updates.move_towards(self.parameters, other.parameters, tau)
 
-    def twin(self) -> Self:
+    def clone(self) -> Self:
         twin = copy(self)
         twin._moments[:], twin._steps = 0, 0
         return twin

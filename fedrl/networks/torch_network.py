@@ -143,7 +143,7 @@ class TorchNetwork(Network):
     def set_parameters(self, flat: Floats) -> None:
         _overwrite("parameters", self._flat, flat)
 
-    def follow(self, other: Self, tau: float) -> None:
+    def polyak_update(self, other: Self, tau: float) -> None:
         pairs = zip((self._flat, *self.module.buffers()), (other._flat, *other.module.buffers()), strict=True)
         for own, theirs in pairs:
             if tau == 1 or not own.is_floating_point():
@@ -151,7 +151,7 @@ class TorchNetwork(Network):
             else:  # Where they agree nothing moves, so that a constant mask of -inf survives.
                 own.copy_(own.where(own == theirs, own.lerp(theirs, tau)))
 
-    def twin(self) -> Self:
+    def clone(self) -> Self:
         module = deepcopy(self.module)
         return type(self)(module, input_shape=self.input_shape, device=str(self.device), seed=self._seed)
 

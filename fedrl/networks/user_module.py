@@ -7,7 +7,6 @@ import torch
 from numpy.typing import NDArray
 
 from fedrl.errors import InputError
-from fedrl.networks.saved import SavedModule
 from fedrl.networks.torch_modules import build
 
 
@@ -20,12 +19,11 @@ def user_module(
         raise InputError(f"Cannot build {path}({input_shape}, {outputs + dueling}): {error}") from error
 
 
-def restored(saved: SavedModule) -> torch.nn.Module:
-    module = user_module(saved.path, saved.args, tuple(saved.input_shape), saved.outputs, 0, saved.dueling)
+def restored(module: torch.nn.Module, path: str, tensors: dict[str, NDArray[Any]]) -> torch.nn.Module:
     try:
-        module.load_state_dict({name: torch.tensor(array) for name, array in saved.tensors.items()})
+        module.load_state_dict({name: torch.tensor(array) for name, array in tensors.items()})
     except RuntimeError as error:
-        raise InputError(f"{saved.path} has changed since the policy was saved: {error}") from error
+        raise InputError(f"{path} has changed since the policy was saved: {error}") from error
     return module.eval()
 
 

@@ -5,13 +5,13 @@ from contextlib import ExitStack
 from os import fspath
 from pathlib import Path
 
+from fedrl.core.trainer import Metrics
 from fedrl.errors import InputError
 from fedrl.reports.groups import Group, grouped
 from fedrl.reports.page import render
 from fedrl.reports.pages import comparison_page, own_page
 from fedrl.reports.stored import Stored
-from fedrl.runs.location import Location, put_file, readable
-from fedrl.runs.trainer import Metrics
+from fedrl.storage.location import Location, put_file, readable
 
 REPORT_FILE = "report.html"
 COMPARISON_FILE = "comparison.html"

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fedrl.runs.trainer import Metrics
+from fedrl.core.trainer import Metrics
 
 Array = NDArray[np.float64]
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from fedrl.core.trainer import Metrics
 from fedrl.reports.axes import Axis, axis_for, category_axis
 from fedrl.reports.charts import Chart, Series, chart, colour
 from fedrl.reports.curves import MOST_POINTS, Array, is_number
-from fedrl.runs.trainer import Metrics
 from fedrl.text import setting
 
 _MOST_CATEGORIES = 6

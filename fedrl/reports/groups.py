@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from fedrl.core.trainer import Metrics
 from fedrl.reports.curves import is_number
 from fedrl.reports.iqm import interquartile_mean
 from fedrl.reports.stored import Stored
-from fedrl.runs.trainer import Metrics
 from fedrl.text import setting, short_key
 
 _COUNTS = ("rounds", "exchanges", "iterations", "env_steps")

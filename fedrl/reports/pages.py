@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from fedrl.core.trainer import Metrics
 from fedrl.reports.curves import is_number
 from fedrl.reports.effects import effect_charts
 from fedrl.reports.groups import Group
@@ -10,7 +11,6 @@ from fedrl.reports.page import Headline, Page, Section
 from fedrl.reports.picture import picture_of
 from fedrl.reports.stored import Stored
 from fedrl.reports.tables import difference_table, interval_text, member_table, ranking_table, score_table
-from fedrl.runs.trainer import Metrics
 from fedrl.text import SCORES, effort_of, objective_of, score_text, setting, short_key
 
 _OVER_SEEDS = "The interquartile mean over seeds, with a 95% bootstrap interval."

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 from gymnasium.envs.registration import load_env_creator
 
+from fedrl.core.policy import Policy, load_policy
 from fedrl.errors import InputError
 from fedrl.job.load import load_job
 from fedrl.job.schema import Job
-from fedrl.runs.policy import Policy, load_policy
 from fedrl_envs.atlas import Atlas, Board, Move, Square, atlas_maker
 
 _TRUSTED = ("fedrl_envs.", "gymnasium.envs.toy_text.")
@@ -55,7 +55,7 @@ def picture_of(directory: Path, result: dict[str, Any]) -> Picture | None:
 def _arguments(job: Job) -> list[dict[str, Any]]:
     own: list[dict[str, Any]] = [{}]
     if job.agents:
-        from fedrl.federated.members import agent_entries
+        from fedrl.algorithms.federated.members import agent_entries
 
         own = [entry.args for entry in agent_entries(job)[:_MOST_AGENTS]]
     of_make = ("render_mode", "max_episode_steps", "disable_env_checker")

@@ -5,11 +5,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from fedrl.core.trainer import Metrics
 from fedrl.errors import InputError
 from fedrl.job.document import MAX_BYTES, parse
 from fedrl.reports.curves import Curves
-from fedrl.runs.directory import FORMAT, RunDirectory
-from fedrl.runs.trainer import Metrics
+from fedrl.storage.directory import FORMAT, RunDirectory
 
 SCORE_CURVES = ("gap", "value", "eval_return", "success_rate", "mean_return", "error_bound")
 AGENT_CURVES = ("agent_values", "agent_returns")

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from fedrl.core.trainer import Metrics
 from fedrl.reports.charts import colour
 from fedrl.reports.groups import SUMMARISED, Group
 from fedrl.reports.page import Cell, Table
-from fedrl.runs.trainer import Metrics
 from fedrl.text import COLUMNS, EFFORT, SCORES, Figure, score_text, setting, short_key
 
 FIGURES = SCORES | EFFORT | {"train_seconds": Figure("training time", "{:,.2f} s".format)}

@@ -6,19 +6,19 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from fedrl.environments import agent_env
+from fedrl.algorithms.federated.members import agent_entries, shares_of
+from fedrl.core.environments import agent_env
+from fedrl.core.policy import load_policy, with_policy
+from fedrl.core.sections import AgentSpec
+from fedrl.core.trainer import Metrics
 from fedrl.errors import InputError
-from fedrl.federated.members import agent_entries, shares_of
 from fedrl.job.load import load_job
 from fedrl.job.overrides import parse_overrides
-from fedrl.job.schema import Agent
 from fedrl.results.player import Episode, Player
 from fedrl.results.scores import mean_interval, rate_interval
 from fedrl.results.trust import require_trust
 from fedrl.results.video import film
-from fedrl.runs.location import readable
-from fedrl.runs.policy import load_policy, with_policy
-from fedrl.runs.trainer import Metrics
+from fedrl.storage.location import readable
 
 
 def evaluate(
@@ -56,7 +56,7 @@ def evaluate(
         require_trust(job, trust)
         policy = load_policy(run, agent, trust=trust)
 
-    entries = agent_entries(job) or [Agent()]
+    entries = agent_entries(job) or [AgentSpec()]
     _refuse_shadowed(overrides, entries)
     if agent is not None:
         named = [entry for entry in entries if entry.name == agent]
@@ -85,7 +85,7 @@ def evaluate(
     return result
 
 
-def _refuse_shadowed(overrides: Sequence[str], entries: list[Agent]) -> None:
+def _refuse_shadowed(overrides: Sequence[str], entries: list[AgentSpec]) -> None:
     changed = {key.split(".")[2] for key in parse_overrides(overrides) if key.startswith("env.args.")}
     for number, entry in enumerate(entries):
         if shadowed := sorted(changed & entry.args.keys()):

@@ -9,11 +9,11 @@ from urllib.parse import quote
 import numpy as np
 from numpy.typing import NDArray
 
+from fedrl.core.policy import Policy, Table, load_policy
+from fedrl.core.trainer import Metrics
 from fedrl.errors import InputError, RunError
-from fedrl.runs.atomic import replacing
-from fedrl.runs.location import readable
-from fedrl.runs.policy import Policy, Table, load_policy
-from fedrl.runs.trainer import Metrics
+from fedrl.storage.atomic import replacing
+from fedrl.storage.location import readable
 
 _TRIALS = 200
 _TOLERANCE = 1e-4  # of the largest score

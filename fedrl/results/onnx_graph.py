@@ -9,10 +9,10 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from fedrl import __version__
-from fedrl.layout import Layout
-from fedrl.networks.features import Features
-from fedrl.networks.saved import Perceptron, SavedModule
-from fedrl.runs.policy import Policy, Table
+from fedrl.core.features import Features
+from fedrl.core.policy import Policy, Table
+from fedrl.core.saved import Perceptron, SavedModule
+from fedrl.core.spaces import Layout
 from fedrl.silence import silenced
 
 OPSET = 18

@@ -6,12 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fedrl.environments import Env
-from fedrl.episodes import Stepper, play, seed_of
+from fedrl.core.env_runner import EnvRunner
+from fedrl.core.environments import Env
+from fedrl.core.episodes import play
+from fedrl.core.policy import Policy
+from fedrl.core.spaces import Layout
+from fedrl.core.streams import seed_of
 from fedrl.errors import InputError
-from fedrl.layout import Layout
 from fedrl.results.scores import LONGEST_LOOP, STUCK_STEPS, is_stuck
-from fedrl.runs.policy import Policy
 
 
 class Episode(NamedTuple):
@@ -27,9 +29,9 @@ class Player:
     """Greedy, but for a chance `epsilon` of a random valid action. `stream` decides the episodes."""
 
     def __init__(self, policy: Policy, stream: tuple[int, int], epsilon: float, env: Env) -> None:
-        self.stepper, self._policy, self._epsilon = Stepper(env, "eval", *stream), policy, epsilon
+        self.runner, self._policy, self._epsilon = EnvRunner(env, "eval", *stream), policy, epsilon
         self._rng = np.random.default_rng(seed_of("epsilon", *stream))
-        _check_fit(policy, self.stepper)
+        _check_fit(policy, self.runner)
 
     def choose(self, observation: NDArray[Any], mask: NDArray[np.bool_]) -> int:
         if self._epsilon and self._rng.random() < self._epsilon:
@@ -46,17 +48,17 @@ class Player:
         def note(reward: float, ended: bool) -> None:
             nonlocal terminated
             terminated = ended
-            seen.append(self.stepper.observation.copy())
+            seen.append(self.runner.observation.copy())
             rewards.append(reward)
 
-        [total], [length], successes = play(self.stepper, self.choose, range(number, number + 1), note)
+        [total], [length], successes = play(self.runner, self.choose, range(number, number + 1), note)
         stuck = not terminated and is_stuck(seen, rewards)
         return Episode(
             total, length, successes[0] if successes else None, stuck, terminated or max(rewards) > 0
         )
 
 
-def _check_fit(policy: Policy, stepper: Stepper) -> None:
+def _check_fit(policy: Policy, runner: EnvRunner) -> None:
     def form(layout: Layout) -> Any:
         return (
             layout.paths,
@@ -65,14 +67,14 @@ def _check_fit(policy: Policy, stepper: Stepper) -> None:
             layout.high[layout.categorical].tolist(),
         )
 
-    if form(policy.layout) != form(stepper.layout):
+    if form(policy.layout) != form(runner.layout):
         raise InputError(
             f"The policy takes observations of {policy.layout.describe()}, "
-            f"and this env gives {stepper.layout.describe()}."
+            f"and this env gives {runner.layout.describe()}."
         )
-    actions = len(policy.scorer(policy.layout, stepper.observation))
-    if (actions, policy.first_action) != (stepper.actions, stepper.first_action):
+    actions = len(policy.scorer(policy.layout, runner.observation))
+    if (actions, policy.first_action) != (runner.actions, runner.first_action):
         raise InputError(
             f"The policy has {actions} actions from {policy.first_action}, "
-            f"and this env has {stepper.env.action_space}."
+            f"and this env has {runner.env.action_space}."
         )

@@ -7,17 +7,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fedrl.environments import Env, agent_env
-from fedrl.episodes import play
+from fedrl.core.environments import Env, agent_env
+from fedrl.core.episodes import play
+from fedrl.core.sections import AgentSpec
 from fedrl.errors import InputError
-from fedrl.job.schema import Agent, Job
+from fedrl.job.schema import Job
 from fedrl.results.player import Player
-from fedrl.runs.atomic import replacing
+from fedrl.storage.atomic import replacing
 
 _MOST_FRAMES = 500
 
 
-def film(job: Job, entry: Agent, player_in: Callable[[Env], Player], file: Path) -> None:
+def film(job: Job, entry: AgentSpec, player_in: Callable[[Env], Player], file: Path) -> None:
     from PIL import Image
 
     with agent_env(job, entry) as env:
@@ -37,7 +38,7 @@ def film(job: Job, entry: Agent, player_in: Callable[[Env], Player], file: Path)
 
     with agent_env(job, entry.model_copy(update={"args": {**entry.args, "render_mode": "rgb_array"}})) as env:
         player = player_in(env)
-        play(player.stepper, shoot_and_choose, range(1), lambda *_: len(frames) + 1 >= _MOST_FRAMES)
+        play(player.runner, shoot_and_choose, range(1), lambda *_: len(frames) + 1 >= _MOST_FRAMES)
         shoot()
         milliseconds = max(1000 / env.metadata.get("render_fps", 30), 20)
     with replacing(file) as draft:

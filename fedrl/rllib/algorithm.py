@@ -1,4 +1,4 @@
-"""FastDQN: RLlib's Algorithm as a shell over `fedrl.dqn.agent.Agent`."""
+"""FastDQN: RLlib's Algorithm as a shell over `fedrl.algorithms.dqn.agent.Agent`."""
 
 import secrets
 import time
@@ -19,9 +19,10 @@ from ray.tune.execution.placement_groups import PlacementGroupFactory
 from ray.tune.trainable import Trainable
 from ray.tune.utils import deep_update
 
-from fedrl.dqn.agent import Agent
-from fedrl.environments import Env
-from fedrl.episodes import Stepper, greedy_chooser, play
+from fedrl.algorithms.dqn.agent import Agent
+from fedrl.core.env_runner import EnvRunner
+from fedrl.core.environments import Env
+from fedrl.core.episodes import greedy_chooser, play
 from fedrl.rllib import checkpoint
 from fedrl.rllib.callbacks import announce, make_callbacks
 from fedrl.rllib.config import FastDQNConfig
@@ -50,7 +51,7 @@ class FastDQN(Algorithm):
     """The agent's rows of metrics from the last iteration."""
     _seed: int
     _module: "QModule | None"
-    _evaluator: Stepper | None
+    _evaluator: EnvRunner | None
 
     def __init__(self, config: Any = None, *, agent: Agent | None = None, **kwargs: Any) -> None:
         """`agent` is one that was built for this config already, and that its maker will close."""
@@ -120,8 +121,8 @@ class FastDQN(Algorithm):
         announce("on_evaluate_start", self)
         if self._evaluator is None:
             overrides = (self.config["evaluation_config"] or {}).get("env_config", {})
-            self._evaluator = Stepper(self._make_env(overrides), self._seed, "choose")
-        self._evaluator.check_spaces(self.agent.stepper.spaces, "The evaluation")
+            self._evaluator = EnvRunner(self._make_env(overrides), self._seed, "choose")
+        self._evaluator.check_spaces(self.agent.runner.spaces, "The evaluation")
         episodes = range(int(self.config.evaluation_duration))
         result = evaluation_results(*play(self._evaluator, greedy_chooser(self.agent.model), episodes))
         announce("on_evaluate_end", self, evaluation_metrics=result)
@@ -134,7 +135,7 @@ class FastDQN(Algorithm):
         if self._module is None:
             from fedrl.rllib.module import QModule
 
-            self._module = QModule.viewing(self.agent.model, self.agent.stepper.env)
+            self._module = QModule.viewing(self.agent.model, self.agent.runner.env)
             self._refresh_module()
         return self._module
 
@@ -158,7 +159,7 @@ class FastDQN(Algorithm):
         checkpoint.check_structure(state["structure"], self.agent)
         if self.config.seed is None and state["seed"] != self._seed:
             self._seed, self._evaluator = state["seed"], None
-            self.agent = Agent(self.agent.settings, self.agent.stepper.env, self._seed)
+            self.agent = Agent(self.agent.settings, self.agent.runner.env, self._seed)
             if self._module is not None:
                 self._module.view(self.agent.model)
         self.agent.set_state(state["agent"])
@@ -218,7 +219,7 @@ class FastDQN(Algorithm):
     def _start_runners(self) -> None:
         from fedrl.rllib.runners import Runners
 
-        makers = self.env_creator, type(self.agent.stepper.env.unwrapped)
+        makers = self.env_creator, type(self.agent.runner.env.unwrapped)
         names = [path.partition(":")[0] for path in self.agent.settings.imports]
         self._held.enter_context(session(modules=modules_reached([*names, *(m.__module__ for m in makers)])))
         self.env_runner_group = Runners(self.config, self.env_creator, self.agent, self._seed)

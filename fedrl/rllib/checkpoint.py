@@ -6,10 +6,10 @@ from typing import Any
 
 from pyarrow import fs
 
-from fedrl.dqn.agent import Agent
+from fedrl.algorithms.dqn.agent import Agent
 from fedrl.errors import InputError
-from fedrl.runs import archive
-from fedrl.runs.s3 import Prefix
+from fedrl.storage import archive
+from fedrl.storage.s3 import Prefix
 
 _FILE, _KIND = "agent.safetensors", "DQN agent"
 _STRUCTURE = {"hidden", "activation", "module", "dueling", "buffer_size", "prioritized", "her"}
@@ -48,7 +48,7 @@ def read(filesystem: Any, directory: str) -> Any:
 def structure(agent: Agent) -> dict[str, Any]:
     """The spaces and the settings that decide what the state holds."""
     return {
-        "the env": f"one of {agent.stepper.spaces}",
+        "the env": f"one of {agent.runner.spaces}",
         **agent.settings.model_dump(include=_STRUCTURE),
         "target_every > 0": agent.settings.target_every > 0,
     }

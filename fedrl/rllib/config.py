@@ -9,8 +9,8 @@ from typing import Any, Self
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
 
+from fedrl.algorithms.dqn.settings import DQNSettings
 from fedrl.errors import InputError
-from fedrl.job.dqn import DQNSettings
 from fedrl.job.hints import nearest
 from fedrl.rllib.callbacks import EVENTS, check_callbacks
 from fedrl.rllib.names import DEFAULTS, RLLIB_NAMES, to_settings

@@ -10,7 +10,7 @@ from gymnasium.envs.registration import EnvSpec
 from ray.rllib.env.env_context import EnvContext
 from ray.tune.registry import ENV_CREATOR, _global_registry
 
-from fedrl.environments import Env, registered_spec
+from fedrl.core.environments import Env, registered_spec
 from fedrl.errors import InputError
 
 Creator = Callable[[EnvContext], Env]

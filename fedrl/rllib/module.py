@@ -13,11 +13,11 @@ from ray.rllib.core.columns import Columns
 from ray.rllib.core.rl_module.torch import TorchRLModule
 from torch import Tensor, nn
 
-from fedrl.environments import Env
-from fedrl.layout import MASK_KEY, Layout
-from fedrl.networks.features import Features
+from fedrl.core.environments import Env
+from fedrl.core.features import Features
+from fedrl.core.model import Model
+from fedrl.core.spaces import MASK_KEY, Layout
 from fedrl.networks.mlp import MLP
-from fedrl.networks.model import Model
 from fedrl.networks.torch_modules import mlp_module, share
 from fedrl.networks.torch_network import TorchNetwork
 from fedrl.networks.user_module import user_module

@@ -5,8 +5,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from fedrl.algorithms.dqn.settings import DQNSettings
 from fedrl.errors import InputError
-from fedrl.job.dqn import DQNSettings
 from fedrl.job.explain import explain
 
 DEFAULTS = DQNSettings().model_dump(exclude={"name"})

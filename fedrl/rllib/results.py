@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from ray.rllib.core import DEFAULT_MODULE_ID
 
-from fedrl.dqn.agent import Agent
+from fedrl.algorithms.dqn.agent import Agent
 
 if TYPE_CHECKING:
     from fedrl.rllib.runners import Runners
@@ -39,17 +39,17 @@ def runner_results(runners: "Runners | None") -> dict[str, int]:
 
 
 def training_results(agent: Agent, steps_before: int, episodes_before: int) -> dict[str, Any]:
-    tally, updates = agent.tally, agent.learner.updates
+    stats, updates = agent.stats, agent.learner.updates
     return {
         "env_runners": {
-            **_episode_results(tally.recent, agent.recent_lengths),
-            "num_episodes": tally.episodes - episodes_before,
-            "num_episodes_lifetime": tally.episodes,
+            **_episode_results(stats.recent, agent.recent_lengths),
+            "num_episodes": stats.episodes - episodes_before,
+            "num_episodes_lifetime": stats.episodes,
             "num_env_steps_sampled": agent.steps - steps_before,
             "num_env_steps_sampled_lifetime": agent.steps,
             "epsilon": agent.epsilon(),
         },
-        "learners": {DEFAULT_MODULE_ID: {"total_loss": tally.latest_loss(), "num_updates_lifetime": updates}},
+        "learners": {DEFAULT_MODULE_ID: {"total_loss": stats.latest_loss(), "num_updates_lifetime": updates}},
         "num_env_steps_sampled_lifetime": agent.steps,
-        "done": tally.finished is not None,
+        "done": stats.finished is not None,
     }

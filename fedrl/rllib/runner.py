@@ -14,12 +14,13 @@ import torch
 from numpy.typing import NDArray
 from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.env.env_context import EnvContext
-from ray.rllib.env.env_runner import EnvRunner
+from ray.rllib.env.env_runner import EnvRunner as RLlibEnvRunner
 
-from fedrl.dqn.agent import Agent
-from fedrl.dqn.behaviour import explore, q_model
-from fedrl.episodes import ENDLESS_EPISODE, Stepper
-from fedrl.networks.features import Features
+from fedrl.algorithms.dqn.agent import Agent
+from fedrl.algorithms.dqn.behaviour import explore, q_model
+from fedrl.core.env_runner import EnvRunner
+from fedrl.core.episodes import ENDLESS_EPISODE
+from fedrl.core.features import Features
 from fedrl.rllib.config import FastDQNConfig
 from fedrl.rllib.envs import Creator
 from fedrl.tabular.sampling import random_bits
@@ -36,10 +37,10 @@ class Behaviour(NamedTuple):
     @classmethod
     def of(cls, agent: Agent) -> "Behaviour":
         model = agent.model
-        return cls(model.network.get_state(), model.features, agent.epsilon(), agent.stepper.spaces)
+        return cls(model.network.get_state(), model.features, agent.epsilon(), agent.runner.spaces)
 
 
-class Stretch(NamedTuple):
+class Chunk(NamedTuple):
     """Consecutive steps of one episode. There is one more observation, and mask, than there are steps."""
 
     observations: NDArray[Any]
@@ -51,7 +52,7 @@ class Stretch(NamedTuple):
     """The return and the length of the whole episode, if it ends here."""
 
 
-def feed(agent: Agent, fragment: list[Stretch]) -> Iterator[bool]:
+def feed(agent: Agent, fragment: list[Chunk]) -> Iterator[bool]:
     """Give the agent one step each time that this is advanced."""
     for observations, masks, actions, rewards, terminated, episode in fragment:
         agent.begin(observations[0], None if masks is None else masks[0])
@@ -62,7 +63,7 @@ def feed(agent: Agent, fragment: list[Stretch]) -> Iterator[bool]:
             yield True
 
 
-class FastDQNEnvRunner(EnvRunner):
+class FastDQNEnvRunner(RLlibEnvRunner):
     """Acts with its own copy of the network, on the CPU. `stream` gives it random numbers of its own."""
 
     def __init__(
@@ -75,24 +76,24 @@ class FastDQNEnvRunner(EnvRunner):
             seed_global_generator(seed % 2**31 + worker_index)
         self._settings = config.settings().model_copy(update={"device": "cpu"})
         context = EnvContext(config.env_config, worker_index, remote=True, num_workers=config.num_env_runners)
-        self._stepper = Stepper(env_creator(context), seed, "runner", stream)
-        self.env: Any = self._stepper.env
-        self._model = q_model(self._settings, self._stepper, seed)
+        self._runner = EnvRunner(env_creator(context), seed, "runner", stream)
+        self.env: Any = self._runner.env
+        self._model = q_model(self._settings, self._runner, seed)
         self._key = np.uint64(random_bits(np.uint64(random_bits(seed, 2)), stream))
         self._length = int(config.rollout_fragment_length)
         # Hindsight takes its goals from whole episodes.
         self._whole = config.batch_mode == "complete_episodes" or self._settings.her is not None
 
-    def sample(self, *, behaviour: Behaviour | None = None, **kwargs: Any) -> list[Stretch]:
+    def sample(self, *, behaviour: Behaviour | None = None, **kwargs: Any) -> list[Chunk]:
         """A fragment. With no `behaviour`, it comes from the latest network, acting greedily."""
         if behaviour:
-            self._stepper.check_spaces(behaviour.spaces, f"Env runner {self.worker_index}'s")
+            self._runner.check_spaces(behaviour.spaces, f"Env runner {self.worker_index}'s")
             self._model.network.set_state(behaviour.network)
             self._model.set_features(behaviour.features)
         fragment, end = [], self.num_env_steps_sampled_lifetime + self._length
         while (left := end - self.num_env_steps_sampled_lifetime) > 0:
             limit = max(left, ENDLESS_EPISODE) if self._whole else left
-            fragment.append(self._stretch(limit, behaviour.epsilon if behaviour else 0.0))
+            fragment.append(self._chunk(limit, behaviour.epsilon if behaviour else 0.0))
         return fragment
 
     def assert_healthy(self) -> None:
@@ -104,22 +105,22 @@ class FastDQNEnvRunner(EnvRunner):
     def stop(self) -> None:
         self.env.close()
 
-    def _stretch(self, limit: int, epsilon: float) -> Stretch:
-        stepper = self._stepper
-        observations, masks, actions, rewards = [stepper.observation.copy()], [stepper.mask], [], []
+    def _chunk(self, limit: int, epsilon: float) -> Chunk:
+        runner = self._runner
+        observations, masks, actions, rewards = [runner.observation.copy()], [runner.mask], [], []
         terminated = truncated = False
         for _ in range(limit):
-            action = explore(self._model, stepper, epsilon, self._key, self.num_env_steps_sampled_lifetime)
-            reward, terminated, truncated = stepper.step(action)
+            action = explore(self._model, runner, epsilon, self._key, self.num_env_steps_sampled_lifetime)
+            reward, terminated, truncated = runner.step(action)
             self.num_env_steps_sampled_lifetime += 1
-            observations.append(stepper.observation.copy())
-            masks.append(stepper.mask)
+            observations.append(runner.observation.copy())
+            masks.append(runner.mask)
             actions.append(action)
             rewards.append(reward)
             if terminated or truncated:
                 break
-        episode = (stepper.total, len(stepper.taken)) if terminated or truncated else None
-        stacked = np.array(observations), np.array(masks) if stepper.masked else None
+        episode = (runner.total, len(runner.taken)) if terminated or truncated else None
+        stacked = np.array(observations), np.array(masks) if runner.masked else None
         if episode:
-            stepper.reset(stepper.episode + 1)
-        return Stretch(*stacked, actions, rewards, terminated, episode)
+            runner.reset(runner.episode + 1)
+        return Chunk(*stacked, actions, rewards, terminated, episode)

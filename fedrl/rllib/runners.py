@@ -10,11 +10,11 @@ from ray.exceptions import ObjectLostError, RayActorError, RayError, RayTaskErro
 from ray.rllib.env.env_runner_group import EnvRunnerGroup
 from ray.util.placement_group import get_current_placement_group
 
-from fedrl.dqn.agent import Agent
+from fedrl.algorithms.dqn.agent import Agent
 from fedrl.errors import RunError
 from fedrl.rllib.config import FastDQNConfig
 from fedrl.rllib.envs import Creator
-from fedrl.rllib.runner import Behaviour, FastDQNEnvRunner, Stretch, feed
+from fedrl.rllib.runner import Behaviour, Chunk, FastDQNEnvRunner, feed
 from fedrl.runtime.replacement import places
 from fedrl.runtime.resources import require
 
@@ -63,13 +63,13 @@ class Runners(EnvRunnerGroup):
                 ray.wait(closing, num_returns=len(closing), timeout=_CLOSING_SECONDS)
             self._worker_manager.clear()
 
-    def _next_fragment(self) -> list[Stretch]:
+    def _next_fragment(self) -> list[Chunk]:
         while True:
             self._ask_the_idle()
             [ready], _ = ray.wait(list(self._asked))
             index = self._asked.pop(ready)
             try:
-                fragment: list[Stretch] = ray.get(ready)
+                fragment: list[Chunk] = ray.get(ready)
             except RayTaskError as error:
                 raise error.cause from error
             except (RayActorError, ObjectLostError) as error:

@@ -15,13 +15,13 @@ from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 from ray.rllib.utils.metrics import NUM_ENV_STEPS_SAMPLED_LIFETIME
 from ray.rllib.utils.schedules.scheduler import Scheduler
 
+from fedrl.algorithms.dqn.stock_settings import StockDQNSettings
+from fedrl.core.sections import Setup
 from fedrl.errors import InputError, RunError
-from fedrl.job.schema import Job
-from fedrl.job.stock_dqn import StockDQNSettings
 from fedrl.rllib.stock_inputs import EncodedEnv, MaskedModule
 
 
-def stock_config(job: Job, settings: StockDQNSettings, start: int) -> DQNConfig:
+def stock_config(job: Setup, settings: StockDQNSettings, start: int) -> DQNConfig:
     """RLlib's settings for a run that goes on from env step `start`."""
     replay: dict[str, Any] = {"type": "EpisodeReplayBuffer", "capacity": settings.buffer_size}
     if settings.prioritized:

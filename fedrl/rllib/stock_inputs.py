@@ -14,11 +14,11 @@ from ray.rllib.algorithms.dqn.torch.default_dqn_torch_rl_module import DefaultDQ
 from ray.rllib.core.columns import Columns
 from ray.rllib.env.env_context import EnvContext
 
-from fedrl.environments import make_env
-from fedrl.episodes import Stepper
+from fedrl.core.encoding import Encoder
+from fedrl.core.env_runner import EnvRunner
+from fedrl.core.environments import make_env
+from fedrl.core.features import Features
 from fedrl.networks.base import Floats
-from fedrl.networks.encoding import Encoder
-from fedrl.networks.features import Features
 
 
 class EncodedEnv(gym.Env[Floats, int]):
@@ -26,26 +26,26 @@ class EncodedEnv(gym.Env[Floats, int]):
 
     def __init__(self, context: EnvContext) -> None:
         job = context["job"]
-        self._stepper = Stepper(make_env(job), job.seed, "train", context.worker_index, context["start"])
-        self._encode = Encoder(Features.unscaled(self._stepper.layout))
-        self.observation_space = Box(-np.inf, np.inf, (self._encode.size + self._stepper.actions,))
-        self.action_space = Discrete(self._stepper.actions)
+        self._runner = EnvRunner(make_env(job), job.seed, "train", context.worker_index, context["start"])
+        self._encode = Encoder(Features.unscaled(self._runner.layout))
+        self.observation_space = Box(-np.inf, np.inf, (self._encode.size + self._runner.actions,))
+        self.action_space = Discrete(self._runner.actions)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Floats, dict[str, Any]]:
         super().reset(seed=seed)
-        self._stepper.reset(self._stepper.episode + 1)
+        self._runner.reset(self._runner.episode + 1)
         return self._observation(), {}
 
     def step(self, action: int) -> tuple[Floats, float, bool, bool, dict[str, Any]]:
-        outcome = self._stepper.step(int(action))
+        outcome = self._runner.step(int(action))
         return self._observation(), *outcome, {}
 
     def close(self) -> None:
-        self._stepper.env.close()
+        self._runner.env.close()
 
     def _observation(self) -> Floats:
-        inputs = self._encode(self._stepper.observation[None], np.empty((1, self._encode.size), np.float32))
-        return np.concatenate([inputs[0], self._stepper.mask])
+        inputs = self._encode(self._runner.observation[None], np.empty((1, self._encode.size), np.float32))
+        return np.concatenate([inputs[0], self._runner.mask])
 
 
 class MaskedModule(DefaultDQNTorchRLModule):

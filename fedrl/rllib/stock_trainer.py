@@ -5,17 +5,17 @@ import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 
-from fedrl.dqn.behaviour import epsilon_schedule, q_model
-from fedrl.dqn.examiner import Examiner
-from fedrl.dqn.tally import STEPS_A_ROW, Tally
-from fedrl.dqn.trainer import warn_of_idle_settings
-from fedrl.environments import make_env
-from fedrl.episodes import Stepper
-from fedrl.job.schema import Job
-from fedrl.job.stock_dqn import StockDQNSettings
+from fedrl.algorithms.dqn.behaviour import epsilon_schedule, q_model
+from fedrl.algorithms.dqn.episode_stats import STEPS_A_ROW, EpisodeStats
+from fedrl.algorithms.dqn.examiner import Examiner
+from fedrl.algorithms.dqn.stock_settings import StockDQNSettings
+from fedrl.algorithms.dqn.trainer import warn_of_idle_settings
+from fedrl.core.env_runner import EnvRunner
+from fedrl.core.environments import make_env
+from fedrl.core.policy import Policy
+from fedrl.core.sections import Setup
+from fedrl.core.trainer import Metrics, State, Trainer
 from fedrl.rllib.importing import import_rllib
-from fedrl.runs.policy import Policy
-from fedrl.runs.trainer import Metrics, State, Trainer
 from fedrl.runtime.session import session
 from fedrl.user_code import user_modules
 
@@ -24,18 +24,17 @@ class StockTrainer(Trainer):
     """RLlib's algorithm exists only while `running`, since it needs Ray."""
 
     unit = "env_step"
+    settings: StockDQNSettings
 
-    def __init__(self, job: Job) -> None:
-        assert isinstance(job.algorithm, StockDQNSettings)
-        self.settings = job.algorithm.resolved()
-        self.job = job.model_copy(update={"algorithm": self.settings})
-        with closing(make_env(job)) as env:
-            stepper = Stepper(env)
-            self._examiner = Examiner(job, q_model(self.settings, stepper, job.seed))
-            self._examiner.stepper.check_spaces(stepper.spaces, "The evaluation")
+    def __init__(self, settings: StockDQNSettings, setup: Setup) -> None:
+        self.settings, self.setup = settings.resolved(), setup
+        with closing(make_env(setup)) as env:
+            runner = EnvRunner(env)
+            self._examiner = Examiner(setup, q_model(self.settings, runner, setup.seed))
+            self._examiner.runner.check_spaces(runner.spaces, "The evaluation")
         self.reports = self._examiner.reports | {"train_return"}
         self._steps = 0
-        self._tally = Tally(self.settings.episodes, job.stop.train_return)
+        self._stats = EpisodeStats(self.settings.episodes, setup.stop.train_return)
         self._schedule = epsilon_schedule(self.settings)
         self._restored: State | None = None
 
@@ -45,10 +44,10 @@ class StockTrainer(Trainer):
 
     @contextmanager
     def running(self, address: str | None) -> Iterator[None]:
-        resources = self.job.resources
+        resources = self.setup.resources
         warn_of_idle_settings(self.settings)
         with (
-            session(address, user_modules(self.job), import_rllib),
+            session(address, user_modules(self.setup), import_rllib),
             _quiet_and_serial(),
             ExitStack() as stack,
         ):
@@ -56,7 +55,7 @@ class StockTrainer(Trainer):
             from fedrl.runtime.resources import require
 
             require([{"CPU": resources.cpus or 1}] * resources.env_runners)
-            self.algorithm = PacedDQN(stock_config(self.job, self.settings, self._steps))
+            self.algorithm = PacedDQN(stock_config(self.setup, self.settings, self._steps))
             stack.callback(self.algorithm.stop)
             self._filled_at = self._steps + (self.settings.learning_starts or 0)
             if self._restored:
@@ -69,7 +68,7 @@ class StockTrainer(Trainer):
             yield
 
     def finished(self) -> str | None:
-        return self._tally.finished
+        return self._stats.finished
 
     def advance(self, until: int) -> list[Metrics]:
         rows = []
@@ -81,13 +80,13 @@ class StockTrainer(Trainer):
 
     def flush(self) -> Metrics:
         self.algorithm.metrics.reduce()  # else RLlib's own metrics pile up
-        return self._tally.close_row(self._steps, self.algorithm.learner.updates, self._epsilon)
+        return self._stats.close_row(self._steps, self.algorithm.learner.updates, self._epsilon)
 
     def evaluate(self) -> Metrics:
-        return {**self._counts(), **self._briefed_examiner().evaluate(self.job, self._steps)}
+        return {**self._counts(), **self._briefed_examiner().evaluate(self.setup, self._steps)}
 
     def summary(self) -> Metrics:
-        return {**self._counts(), **self._briefed_examiner().summary(self.job, self._steps)}
+        return {**self._counts(), **self._briefed_examiner().summary(self.setup, self._steps)}
 
     def policy(self) -> Policy:
         return self._briefed_examiner().policy(self._steps)
@@ -103,14 +102,14 @@ class StockTrainer(Trainer):
             "learner": self.algorithm.learner.get_arrays(),
             "examiner": self._examiner.get_state(),
             "steps": self._steps,
-            "tally": self._tally.get_state(),
+            "tally": self._stats.get_state(),
         }
 
     def set_state(self, state: State) -> None:
         self._restored = state["learner"]
         self._examiner.set_state(state["examiner"])
         self._steps = state["steps"]
-        self._tally.set_state(state["tally"])
+        self._stats.set_state(state["tally"])
 
     def _next(self, every: int) -> int:
         return self._steps - self._steps % every + every
@@ -125,19 +124,19 @@ class StockTrainer(Trainer):
         returns = self.algorithm.burst(until - self._steps, self._epsilon, updates, lr, beta)
         self._steps = until
         for total in returns:
-            self._tally.end_episode(total)
+            self._stats.end_episode(total)
         learner = self.algorithm.learner
-        self._tally.loss += learner.loss
-        self._tally.losses += updates
+        self._stats.loss += learner.loss
+        self._stats.losses += updates
         learner.loss = 0.0
         if whole:
             self._set_epsilon()
 
     def _set_epsilon(self) -> None:
-        self._epsilon = self._schedule(self._steps, self._tally.episodes, self.algorithm.learner.updates)
+        self._epsilon = self._schedule(self._steps, self._stats.episodes, self.algorithm.learner.updates)
 
     def _counts(self) -> Metrics:
-        return self._tally.counts(self.algorithm.learner.updates)
+        return self._stats.counts(self.algorithm.learner.updates)
 
     def _briefed_examiner(self) -> Examiner:
         self._examiner.model.network.set_parameters(self.algorithm.learner.network.flat_parameters())

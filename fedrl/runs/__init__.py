@@ -1,1 +1,1 @@
-"""Runs: the training loop and everything that it stores."""
+"""Runs: the training loop, and what it keeps up to date."""

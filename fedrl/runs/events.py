@@ -6,8 +6,8 @@ from pathlib import Path
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
 
+from fedrl.core.trainer import Metrics
 from fedrl.runs.records import record
-from fedrl.runs.trainer import Metrics
 
 _MOST_AGENTS = 16  # that get curves of their own
 

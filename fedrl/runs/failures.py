@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from fedrl.errors import RunError
-from fedrl.runs.directory import RunDirectory
 from fedrl.runtime.watchdog import on_lost_head
+from fedrl.storage.directory import RunDirectory
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 

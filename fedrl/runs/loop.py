@@ -1,17 +1,17 @@
 """The one training loop: it paces any Trainer, and decides when to evaluate, stop and checkpoint."""
 
 import logging
-import pkgutil
 import sys
 from collections.abc import Callable
 from time import monotonic
 from typing import NamedTuple
 
-from fedrl.environments import import_user_modules
+from fedrl.core.environments import import_user_modules
+from fedrl.core.trainer import Metrics, Progress, State, Trainer
 from fedrl.errors import InputError
 from fedrl.job.schema import Job
 from fedrl.runs.clock import CheckpointClock
-from fedrl.runs.trainer import Metrics, Progress, State, Trainer
+from fedrl.runs.trainers import trainer_for
 
 CHUNK_SECONDS = 0.2  # about how long a signal or the progress bar waits
 EVALUATIONS = 20  # in a run, by default
@@ -29,15 +29,15 @@ class Loop:
     def __init__(self, job: Job, build: Callable[[Job], Trainer] | None = None) -> None:
         """`build` makes the trainer, in place of the one that the algorithm names."""
         import_user_modules(job)
-        self.trainer: Trainer = (build or pkgutil.resolve_name(job.algorithm.trainer))(job)
-        job = self.trainer.job
+        self.trainer: Trainer = (build or trainer_for)(job)
+        job = job.model_copy(update={"algorithm": self.trainer.settings})
         self.budget = job.algorithm.budget
         if job.evaluation.every is None:
             every = max(self.budget // EVALUATIONS, 1) if self.budget else 0
             evaluation = job.evaluation.model_copy(update={"every": every})
             job = job.model_copy(update={"evaluation": evaluation})
         self.job: Job = job
-        self.trainer.job = job
+        self.trainer.setup = job
         self.position_key = f"{self.trainer.unit}s"
         self.latest: Metrics = {}
         self.train_seconds = 0.0

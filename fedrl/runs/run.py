@@ -8,14 +8,15 @@ from typing import Self
 from threadpoolctl import threadpool_limits
 
 from fedrl import __version__
+from fedrl.core.policy import save_policies
+from fedrl.core.trainer import Metrics, Trainer
 from fedrl.job.fixed import check_same_training, fixed_settings
+from fedrl.job.load import dump_job
 from fedrl.job.schema import Job
-from fedrl.runs.directory import Result, RunDirectory
 from fedrl.runs.events import Events
 from fedrl.runs.loop import Loop
-from fedrl.runs.policy import save_policies
 from fedrl.runs.reporting import leave_report
-from fedrl.runs.trainer import Metrics, Trainer
+from fedrl.storage.directory import Result, RunDirectory
 
 log = logging.getLogger("fedrl")
 
@@ -63,7 +64,7 @@ class Run:
                     log.warning("The run has already met stop.%s. To train on, add stop.%s=null.", met, met)
             # One BLAS thread, as in the actors, makes the bits the same wherever the work runs.
             with threadpool_limits(1), loop.trainer.running(address):
-                directory.begin(loop.job, metrics_bytes)
+                directory.begin(dump_job(loop.job), metrics_bytes)
                 run._events = Events(directory.path, loop.position_key, loop.trainer.position)
                 run._record("running")
                 try:

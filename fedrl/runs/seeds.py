@@ -8,16 +8,17 @@ from pathlib import Path
 from statistics import fmean, median, stdev
 from typing import NamedTuple
 
+from fedrl.core.trainer import Metrics, Progress
 from fedrl.errors import InputError, RunError
+from fedrl.job.load import dump_job
 from fedrl.job.schema import Job
-from fedrl.runs.directory import Result, RunDirectory
 from fedrl.runs.loop import Loop
+from fedrl.runs.parallel import in_parallel
 from fedrl.runs.reporting import leave_report
 from fedrl.runs.run import Run, facts
-from fedrl.runs.trainer import Metrics, Progress
 from fedrl.runs.watcher import Watcher
-from fedrl.runtime.parallel import in_parallel
 from fedrl.runtime.session import session
+from fedrl.storage.directory import Result, RunDirectory
 from fedrl.user_code import user_modules
 
 log = logging.getLogger("fedrl")
@@ -71,7 +72,7 @@ def run_seed(job: Job, parent: Path, address: str | None = None) -> Generator[Ne
 def train_seeds(job: Job, directory: RunDirectory, address: str | None, watcher: Watcher) -> Result:
     with closing(Loop(job)) as loop:  # finds mistakes, and writes out the defaults
         job = loop.job
-    directory.begin(job, 0)
+    directory.begin(dump_job(job), 0)
     directory.write_result({"status": "running", **facts(job)})
     jobs = seed_jobs(job)
     try:

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from threading import Event
 
+from fedrl.core.trainer import Metrics, Progress
 from fedrl.errors import Interrupted
 from fedrl.runs.signals import stop_requests
-from fedrl.runs.trainer import Metrics, Progress
 
 Callback = Callable[[Metrics], object]
 ProgressCallback = Callable[[Progress], object]

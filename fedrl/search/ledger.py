@@ -10,9 +10,9 @@ from typing import Any
 
 from fedrl.errors import InputError
 from fedrl.job.fixed import check_same_training, fixed_settings
-from fedrl.runs.atomic import write_text
-from fedrl.runs.spreadsheet import write_csv
 from fedrl.search.space import Point, Space
+from fedrl.storage.atomic import write_text
+from fedrl.storage.spreadsheet import write_csv
 
 FORMAT = 1
 LEDGER_FILE = "trials.json"

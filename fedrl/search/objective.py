@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from statistics import fmean, stdev
 from typing import Any
 
+from fedrl.core.trainer import Metrics
 from fedrl.errors import InputError
 from fedrl.runs.loop import Outline
-from fedrl.runs.trainer import Metrics
 from fedrl.search.space import Space
 
 Curve = list[tuple[int, float]]

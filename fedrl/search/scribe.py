@@ -10,8 +10,8 @@ from typing import Any
 from ray import tune
 
 from fedrl.runs.watcher import Watcher
-from fedrl.runtime.storage import Shared
 from fedrl.search.ledger import FINISHED, Ledger, Pace, Record
+from fedrl.search.storage import Shared
 
 RETRIES = 3  # of a trial whose process or node has died
 

@@ -5,20 +5,20 @@ from collections import Counter
 from functools import partial
 from importlib import import_module
 
+from fedrl.core.trainer import Progress
 from fedrl.errors import RunError
+from fedrl.job.load import dump_job
 from fedrl.job.schema import Job
-from fedrl.runs.directory import Result, RunDirectory
-from fedrl.runs.location import put_file
-from fedrl.runs.policy import POLICY_FILE
 from fedrl.runs.reporting import leave_report
 from fedrl.runs.run import facts
-from fedrl.runs.trainer import Progress
 from fedrl.runs.watcher import Watcher
 from fedrl.runtime.session import session
 from fedrl.search.ledger import FINISHED, Ledger, Pace, Record
 from fedrl.search.objective import Objective
 from fedrl.search.space import Space, describe
 from fedrl.search.winner import confirm
+from fedrl.storage.directory import POLICY_FILE, Result, RunDirectory
+from fedrl.storage.location import put_file
 from fedrl.user_code import user_modules
 
 log = logging.getLogger("fedrl")
@@ -30,7 +30,7 @@ def run_search(job: Job, directory: RunDirectory, address: str | None, watcher: 
     search = _Search(space, Objective.of(space, outlines), directory, watcher)
     with session(address, user_modules(job), partial(import_module, "fedrl.search.tuner")):
         from fedrl.runtime.resources import require
-        from fedrl.runtime.storage import Shared
+        from fedrl.search.storage import Shared
         from fedrl.search.tuner import bundles_of, run_trials
 
         bundles = bundles_of([outline.job for outline in outlines], space.seeds)
@@ -40,7 +40,7 @@ def run_search(job: Job, directory: RunDirectory, address: str | None, watcher: 
         if space.method != "optuna":
             for point in space.points()[len(ledger.records) :]:
                 ledger.add(point)
-        directory.begin(space.job, 0)
+        directory.begin(dump_job(space.job), 0)
         try:
             search.record("running")
             run_trials(ledger, search.objective, bundles, storage, watcher, search.changed)

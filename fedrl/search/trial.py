@@ -11,15 +11,16 @@ from typing import Any
 from ray import tune
 from threadpoolctl import threadpool_limits
 
-from fedrl.environments import register
-from fedrl.runs import archive
+from fedrl.core.environments import register
+from fedrl.core.policy import save_policies
+from fedrl.core.trainer import Metrics
 from fedrl.runs.clock import CheckpointClock
 from fedrl.runs.loop import CHUNK_SECONDS, Loop
-from fedrl.runs.policy import POLICY_FILE, save_policies
 from fedrl.runs.seeds import seed_jobs
-from fedrl.runs.trainer import Metrics
 from fedrl.search.objective import Curve, Objective
 from fedrl.search.space import Point, Space
+from fedrl.storage import archive
+from fedrl.storage.directory import POLICY_FILE
 
 _REPORT_SECONDS = 2.0  # the longest that Tune waits to stop a trial
 _STATE_FILE = "trial.safetensors"

@@ -11,15 +11,15 @@ import ray
 from ray import tune
 from ray.tune.execution.class_cache import _ActorClassCache
 
-from fedrl.environments import env_spec
+from fedrl.core.environments import env_spec
 from fedrl.job.schema import Job
 from fedrl.runs.watcher import Watcher
 from fedrl.runtime.environment import exported
 from fedrl.runtime.resources import total_cpus
-from fedrl.runtime.storage import Shared
 from fedrl.search.ledger import Ledger, Record
 from fedrl.search.objective import Objective
 from fedrl.search.scribe import RETRIES, Scribe, Until
+from fedrl.search.storage import Shared
 from fedrl.search.strategies import scheduler_for, searcher_for
 from fedrl.search.trial import Briefing, Trial, key_of
 from fedrl.silence import silenced

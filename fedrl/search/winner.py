@@ -6,15 +6,15 @@ from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
+from fedrl.core.trainer import Metrics
 from fedrl.errors import RunError
 from fedrl.job.schema import Job
-from fedrl.runs.directory import RunDirectory
 from fedrl.runs.seeds import AVERAGED, train_seeds
-from fedrl.runs.trainer import Metrics
 from fedrl.runs.watcher import Watcher
 from fedrl.search.ledger import Ledger, Record
 from fedrl.search.objective import Objective
 from fedrl.search.space import Space
+from fedrl.storage.directory import RunDirectory
 
 _SCORES = ("score", "std", "seed_scores")
 

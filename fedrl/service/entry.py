@@ -14,13 +14,13 @@ from threading import Event
 from typing import TYPE_CHECKING, Any
 
 import fedrl
-from fedrl.job.paths import INPUTS_PREFIX
 from fedrl.runs.signals import stop_requests
 from fedrl.service.order import BEGUN, DRIVER_VARIABLES, JOB_FILE, Order, answer
 from fedrl.service.stored import StoredRun
+from fedrl.storage.inputs import INPUTS_PREFIX
 
 if TYPE_CHECKING:
-    from fedrl.runs.trainer import Progress
+    from fedrl.core.trainer import Progress
     from fedrl.runs.watcher import ProgressCallback
 
 _JOB_CONFIG = "RAY_JOB_CONFIG_JSON_ENV_VAR"

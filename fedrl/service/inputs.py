@@ -4,10 +4,11 @@ from pathlib import Path
 
 from fedrl.errors import InputError
 from fedrl.job.document import plain, render
-from fedrl.job.paths import INPUTS_PREFIX, path_arguments
+from fedrl.job.paths import path_arguments
 from fedrl.job.schema import Job
 from fedrl.service.order import JOB_FILE
 from fedrl.service.packages import Files, check_size, digest
+from fedrl.storage.inputs import INPUTS_PREFIX
 from fedrl.user_code import files_below, module_files, user_modules
 
 

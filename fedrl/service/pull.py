@@ -9,10 +9,11 @@ from pathlib import Path, PurePosixPath
 
 from fedrl.errors import InputError, RunError
 from fedrl.job.document import parse, render
-from fedrl.job.paths import INPUTS_PREFIX, inputs_part, path_arguments
-from fedrl.runs.location import local_only
+from fedrl.job.paths import path_arguments
 from fedrl.service.jobs import RemoteJob
 from fedrl.service.order import JOB_FILE, Order
+from fedrl.storage.inputs import INPUTS_PREFIX, inputs_part
+from fedrl.storage.location import local_only
 
 
 def pull(job: RemoteJob, out: Path) -> Path:

@@ -11,9 +11,9 @@ from typing import BinaryIO
 from pyarrow import fs
 
 from fedrl.errors import InputError
-from fedrl.job.paths import INPUTS_PREFIX
-from fedrl.runs.location import LEASE, locate, put_file
 from fedrl.service.order import JOB_FILE
+from fedrl.storage.inputs import INPUTS_PREFIX
+from fedrl.storage.location import LEASE, locate, put_file
 
 
 class StoredRun:

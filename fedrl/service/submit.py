@@ -10,8 +10,6 @@ from os import PathLike, fspath
 from fedrl.errors import InputError
 from fedrl.job.load import JobSource, load_job
 from fedrl.job.schema import Job
-from fedrl.runs.directory import Result
-from fedrl.runs.location import locate
 from fedrl.runs.loop import Loop
 from fedrl.search.objective import Objective
 from fedrl.search.space import Space
@@ -19,6 +17,8 @@ from fedrl.service.client import Client
 from fedrl.service.inputs import job_files
 from fedrl.service.jobs import Echo, RemoteJob
 from fedrl.service.order import Order
+from fedrl.storage.directory import Result
+from fedrl.storage.location import locate
 
 log = logging.getLogger("fedrl")
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from fedrl.algorithms.federated.families import Family
+from fedrl.algorithms.federated.members import Member, Terms, terms_of
+from fedrl.algorithms.federated.messages import AnchorRequest, Request, ScoreRequest, UpdateRequest
+from fedrl.algorithms.federated.rules import Vector
+from fedrl.core.spaces import Layout
 from fedrl.errors import InputError
-from fedrl.federated.families import Family
-from fedrl.federated.members import Member, Terms, terms_of
-from fedrl.federated.messages import AnchorRequest, Request, ScoreRequest, UpdateRequest
-from fedrl.federated.rules import Vector
-from fedrl.layout import Layout
 from fedrl.sites.wire_pb2 import Key, Part, Settings, Spaces, Task
 from fedrl_envs.mdp import MDP
 

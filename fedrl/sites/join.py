@@ -9,27 +9,28 @@ from time import monotonic
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from fedrl.algorithms.federated.agent import Host
+from fedrl.algorithms.federated.families import family_for
+from fedrl.algorithms.federated.members import Member, agent_entries, member_of
+from fedrl.algorithms.federated.messages import ScoreRequest
+from fedrl.algorithms.federated.objective import Objective
+from fedrl.algorithms.federated.rules import Vector
+from fedrl.algorithms.federated.trainer import server_for
+from fedrl.core.policy import save_policies
+from fedrl.core.sections import AgentSpec
+from fedrl.core.trainer import Progress
 from fedrl.errors import InputError, RunError
-from fedrl.federated.agent import Host
-from fedrl.federated.families import family_for
-from fedrl.federated.members import Member, agent_entries, member_of
-from fedrl.federated.messages import ScoreRequest
-from fedrl.federated.objective import Objective
-from fedrl.federated.rules import Vector
-from fedrl.federated.trainer import server_for
-from fedrl.job.load import JobSource, load_job
-from fedrl.job.schema import Agent, Job
-from fedrl.runs.atomic import write_text
-from fedrl.runs.directory import SITE_FILE, Result, RunDirectory, default_path
-from fedrl.runs.location import local_only
-from fedrl.runs.policy import save_policies
+from fedrl.job.load import JobSource, dump_job, load_job
+from fedrl.job.schema import Job
 from fedrl.runs.run import facts
-from fedrl.runs.trainer import Progress
 from fedrl.runs.watcher import ProgressCallback
 from fedrl.sites import DEFAULT_ADDRESS, codec
 from fedrl.sites.credentials import digest, read_credentials
 from fedrl.sites.link import Link, RejoinError
 from fedrl.sites.wire_pb2 import Answer, Hello, Seat, Settings, Spaces, Task
+from fedrl.storage.atomic import write_text
+from fedrl.storage.directory import SITE_FILE, Result, RunDirectory, default_path
+from fedrl.storage.location import local_only
 
 _LAST_WORD_SECONDS = 60.0
 _OWN_KEYS = {"module", "module_args", "device"}  # of `algorithm`: code and hardware are the site's to choose
@@ -52,7 +53,7 @@ def join(
     """
     loaded = load_job(job, overrides, defaults={"agents": [{}], "algorithm": {"name": "fast-fedpg"}})
     secrets = read_credentials(credentials, "site")
-    path = default_path(loaded) if out is None else local_only(out)
+    path = default_path(loaded.algorithm.name) if out is None else local_only(out)
     identity, mark = digest(secrets["token"]), path / SITE_FILE
     ours = mark.is_file() and mark.read_text() == identity  # so a site can come back for a longer run
     link = Link(server, secrets, patience)
@@ -117,7 +118,7 @@ class _Site:
                 if self._progress:
                     self._progress(Progress(self._rounds, None, "round", {}))
 
-    def _entry(self, seat: Seat) -> Agent:
+    def _entry(self, seat: Seat) -> AgentSpec:
         entries = agent_entries(self._job)
         named = [entry for entry in entries if entry.name == seat.name or len(entries) == 1]
         if not named:
@@ -173,7 +174,7 @@ class _Site:
             )
             score, _ = agent.answer(request._replace(parameters=state.parameters))
             scores[f"personal_{key}"], own[agent.name] = score[0], family.policy(state.parameters)
-        self._directory.begin(family.job, 0)
+        self._directory.begin(dump_job(family.job), 0)
         write_text(self._directory.path / SITE_FILE, self._identity)
         save_policies(self._directory.policy_file, family.policy(request.parameters), own)
         effort = {"rounds": self._rounds, "env_steps": self._env_steps, "train_seconds": self._seconds}

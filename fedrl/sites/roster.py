@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
+from fedrl.algorithms.federated.families import Family
+from fedrl.algorithms.federated.members import Terms
+from fedrl.algorithms.federated.messages import Replies, Request, ScoreRequest
+from fedrl.algorithms.federated.placement import Personal, Placement
+from fedrl.algorithms.federated.server import Server, ServerState
+from fedrl.core.sections import AgentSpec
 from fedrl.errors import InputError
-from fedrl.federated.families import Family
-from fedrl.federated.members import Terms
-from fedrl.federated.messages import Replies, Request, ScoreRequest
-from fedrl.federated.placement import Personal, Placement
-from fedrl.federated.server import Server, ServerState
-from fedrl.job.schema import Agent
 from fedrl.sites import codec
 from fedrl.sites.switchboard import Switchboard
 from fedrl.sites.wire_pb2 import Task
@@ -21,7 +21,7 @@ class Sites:
     _server: Server
     _final: ScoreRequest
 
-    def __init__(self, board: Switchboard, entries: list[Agent], terms: Terms) -> None:
+    def __init__(self, board: Switchboard, entries: list[AgentSpec], terms: Terms) -> None:
         self._board, self.entries, self.terms = board, entries, terms
         self.models: list[MDP] = []
 

@@ -6,18 +6,16 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from fedrl.algorithms.federated.families import family_for
+from fedrl.algorithms.federated.members import named_entries
+from fedrl.algorithms.federated.settings import FederatedSettings
+from fedrl.algorithms.federated.trainer import FederatedTrainer
+from fedrl.core.sections import AgentSpec
+from fedrl.core.trainer import Metrics
 from fedrl.errors import InputError, Interrupted
-from fedrl.federated.families import family_for
-from fedrl.federated.members import named_entries
-from fedrl.federated.trainer import FederatedTrainer
-from fedrl.job.federated import FederatedSettings
 from fedrl.job.load import JobSource, load_job
-from fedrl.job.schema import Agent, Job
-from fedrl.runs.atomic import replacing
-from fedrl.runs.directory import SITES_FILE, Result, RunDirectory
-from fedrl.runs.location import local_only
+from fedrl.job.schema import Job
 from fedrl.runs.run import Run
-from fedrl.runs.trainer import Metrics
 from fedrl.runs.watcher import Callback, ProgressCallback, Watcher, watching
 from fedrl.sites import DEFAULT_ADDRESS, codec
 from fedrl.sites.credentials import read_credentials, write_credentials
@@ -25,6 +23,9 @@ from fedrl.sites.gateway import gateway
 from fedrl.sites.roster import Sites
 from fedrl.sites.switchboard import Switchboard
 from fedrl.sites.wire_pb2 import Seat, Spaces
+from fedrl.storage.atomic import replacing
+from fedrl.storage.directory import SITES_FILE, Result, RunDirectory
+from fedrl.storage.location import local_only
 
 PRIVATE_ENV = "the sites' own envs"
 
@@ -74,7 +75,7 @@ def serve(
 
 
 def _federate(
-    job: Job, entries: list[Agent], board: Switchboard, directory: RunDirectory, watcher: Watcher
+    job: Job, entries: list[AgentSpec], board: Switchboard, directory: RunDirectory, watcher: Watcher
 ) -> Result:
     # If a restart is refused, the sites wait for the corrected command. Any other failure ends them too.
     restarting = board.agreed is not None
@@ -138,7 +139,7 @@ def _server_job(source: JobSource, overrides: Sequence[str]) -> Job:
     if job.stop.gap is not None:
         raise InputError("stop.gap could never be met: a server knows no reward, and so no optimum.")
     entries = [
-        Agent(name=entry.name, weight=entry.weight, local_steps=entry.local_steps)
+        AgentSpec(name=entry.name, weight=entry.weight, local_steps=entry.local_steps)
         for entry in named_entries(job)
     ]
     return job.model_copy(update={"env": type(job.env)(id=PRIVATE_ENV), "agents": entries})

@@ -12,10 +12,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from fedrl.algorithms.federated.members import Terms
+from fedrl.algorithms.federated.messages import Replies, merge, replies_needed
+from fedrl.algorithms.federated.rules import Vector
 from fedrl.errors import InputError
-from fedrl.federated.members import Terms
-from fedrl.federated.messages import Replies, merge, replies_needed
-from fedrl.federated.rules import Vector
 from fedrl.sites import codec
 from fedrl.sites.wire_pb2 import Answer, Settings, Spaces, Task
 

@@ -7,10 +7,10 @@ from support.jobs import bandit_job
 
 from fedrl.errors import InputError
 from fedrl.job.load import load_job
-from fedrl.runs.directory import RunDirectory
 from fedrl.service import entry
 from fedrl.service.inputs import job_files
 from fedrl.service.order import ORDER_FILE, Order
+from fedrl.storage.directory import RunDirectory
 
 
 @pytest.fixture

@@ -20,7 +20,7 @@ from fedrl.service.pull import pull
 EVALUATE = """
 import sys
 import fedrl
-from fedrl.environments import make_env
+from fedrl.core.environments import make_env
 from fedrl.job.load import load_job
 
 env = make_env(load_job(sys.argv[1] + "/job.yaml"))

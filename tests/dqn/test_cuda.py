@@ -4,13 +4,13 @@ import pytest
 import torch
 from support.jobs import job
 
-from fedrl.dqn.agent import Agent
-from fedrl.dqn.examiner import Examiner
-from fedrl.environments import make_env
+from fedrl.algorithms.dqn.agent import Agent
+from fedrl.algorithms.dqn.examiner import Examiner
+from fedrl.core.environments import make_env
+from fedrl.core.policy import load_policy, save_policies
 from fedrl.errors import InputError
 from fedrl.job.schema import Job
-from fedrl.runs import archive
-from fedrl.runs.policy import load_policy, save_policies
+from fedrl.storage import archive
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 NETWORKS = [{"hidden": [32], "dueling": True}, {"module": "support.probes:convolution"}]

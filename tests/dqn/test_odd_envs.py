@@ -8,16 +8,16 @@ from support import jobs
 
 import fedrl
 from fedrl import InputError
-from fedrl.dqn.agent import Agent
-from fedrl.episodes import Stepper
-from fedrl.job.dqn import DQNSettings
+from fedrl.algorithms.dqn.agent import Agent
+from fedrl.algorithms.dqn.settings import DQNSettings
+from fedrl.core.encoding import Encoder
+from fedrl.core.env_runner import EnvRunner
+from fedrl.core.features import Features
+from fedrl.core.policy import Policy
+from fedrl.core.spaces import Layout
 from fedrl.job.load import load_job
-from fedrl.layout import Layout
-from fedrl.networks.encoding import Encoder
-from fedrl.networks.features import Features
 from fedrl.rllib import FastDQNConfig
 from fedrl.rllib.runner import Behaviour, FastDQNEnvRunner, feed
-from fedrl.runs.policy import Policy
 from fedrl_envs.finite_env import FiniteEnv
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -156,8 +156,8 @@ def test_a_finite_model_may_start_in_a_terminal_state(tmp_path):
     np.savez(path, transitions=np.array([[[0.0, 1]], [[0, 0]]]), initial=[0.0, 1], **model)
     env = gym.make("fedrl/Tabular-v0", path=str(path))
     assert isinstance(env.unwrapped, FiniteEnv)
-    assert Stepper(gym.Wrapper(env)).step(0) == (0, True, False)
-    assert list(collected(env, 5).tally.recent) == [0] * 5
+    assert EnvRunner(gym.Wrapper(env)).step(0) == (0, True, False)
+    assert list(collected(env, 5).stats.recent) == [0] * 5
 
 
 def test_a_mask_in_the_observation_is_honoured_everywhere():
@@ -231,8 +231,8 @@ def test_a_state_under_another_seed_finishes_its_episode_and_then_follows_that_s
     for seed in (1, 2):
         copies.append(collected(gym.make("CartPole-v1"), 1, seed))
         copies[-1].set_state((copies[0] if seed == 2 else source).get_state())
-        assert (copies[-1].stepper.observation == source.stepper.observation).all()
-        assert copies[-1].stepper.stream == (seed, "train")
+        assert (copies[-1].runner.observation == source.runner.observation).all()
+        assert copies[-1].runner.stream == (seed, "train")
     assert not caplog.messages
 
 

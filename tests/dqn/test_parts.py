@@ -7,16 +7,16 @@ import torch
 from support import probes
 
 import fedrl_envs  # noqa: F401
-from fedrl.dqn.agent import Agent
-from fedrl.dqn.goals import Goals
-from fedrl.dqn.priorities import Priorities
-from fedrl.dqn.replay import NO_STEP, Batch, Replay
-from fedrl.dqn.td import td_gradient
+from fedrl.algorithms.dqn.agent import Agent
+from fedrl.algorithms.dqn.goals import Goals
+from fedrl.algorithms.dqn.priorities import Priorities
+from fedrl.algorithms.dqn.replay import NO_STEP, Batch, Replay
+from fedrl.algorithms.dqn.settings import DQNSettings, Epsilon
+from fedrl.algorithms.dqn.td import td_gradient
+from fedrl.core.encoding import Encoder
+from fedrl.core.features import Features
+from fedrl.core.spaces import Layout
 from fedrl.errors import InputError
-from fedrl.job.dqn import DQNSettings, Epsilon
-from fedrl.layout import Layout
-from fedrl.networks.encoding import Encoder
-from fedrl.networks.features import Features
 
 KEY = np.uint64(7)
 
@@ -207,9 +207,9 @@ def test_an_env_may_reuse_its_observation_array():
 
 def test_remembered_target_values_change_nothing(monkeypatch):
     settings = {"learning_starts": 50, "buffer_size": 300, "target_every": 150, "batch_size": 16, "n_step": 2}
-    monkeypatch.setattr("fedrl.dqn.learner._LOOK_UP_COST", 0)
+    monkeypatch.setattr("fedrl.algorithms.dqn.learner._LOOK_UP_COST", 0)
     remembering = collected(gym.make("CartPole-v1"), 1000, **settings)
-    monkeypatch.setattr("fedrl.dqn.learner._worth_remembering", lambda *_: False)
+    monkeypatch.setattr("fedrl.algorithms.dqn.learner._worth_remembering", lambda *_: False)
     plain = collected(gym.make("CartPole-v1"), 1000, **settings)
     assert len(remembering.learner.target.get_state()["slots"]) > 100
     assert (remembering.model.network.get_parameters() == plain.model.network.get_parameters()).all()

@@ -6,7 +6,7 @@ import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from support.mdps import frozen, grid, model, random_model, transitions
 
-from fedrl.federated.exact import exact_gradient
+from fedrl.algorithms.federated.exact import exact_gradient
 
 MODELS = {
     "small": random_model(0, 10, 4),

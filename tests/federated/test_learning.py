@@ -6,7 +6,7 @@ import pytest
 from support.jobs import bandit_job, metrics, random_job
 
 import fedrl
-from fedrl.federated.judge import jury, known_mean
+from fedrl.algorithms.federated.judge import jury, known_mean
 from fedrl_envs.models import model_of
 
 

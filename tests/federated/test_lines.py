@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from fedrl.federated.lines import Wire
+from fedrl.algorithms.federated.lines import Wire
 
 LARGE = np.arange(10**6)
 

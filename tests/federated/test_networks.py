@@ -8,9 +8,9 @@ import torch
 from support.jobs import federation, metrics, policy_bytes, rewarded
 
 import fedrl
-from fedrl.environments import agent_env
-from fedrl.federated.families import family_for
-from fedrl.federated.members import agent_entries, gather, terms_of
+from fedrl.algorithms.federated.families import family_for
+from fedrl.algorithms.federated.members import agent_entries, gather, terms_of
+from fedrl.core.environments import agent_env
 from fedrl.job.load import load_job
 from fedrl.networks.torch_modules import mlp_module
 from fedrl_envs.build import from_arrays

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 import torch
 
+from fedrl.algorithms.federated.agent import Agent, Host
+from fedrl.algorithms.federated.messages import AnchorRequest, Replies, UpdateRequest
+from fedrl.algorithms.federated.rules import local_update, server_step, weighted_mean
+from fedrl.algorithms.federated.server import Server
 from fedrl.errors import InputError, RunError
-from fedrl.federated.agent import Agent, Host
-from fedrl.federated.messages import AnchorRequest, Replies, UpdateRequest
-from fedrl.federated.rules import local_update, server_step, weighted_mean
-from fedrl.federated.server import Server
 
 
 def quadratic(curvature, peak):

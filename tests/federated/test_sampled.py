@@ -6,7 +6,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from fedrl.federated.estimators import Exact, Sampled
+from fedrl.algorithms.federated.estimators import Exact, Sampled
 from fedrl.tabular.sampling import END, sampler
 from fedrl_envs.build import from_outcomes
 from fedrl_envs.models import model_of

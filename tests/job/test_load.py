@@ -77,7 +77,7 @@ def test_yaml_1_1_surprises_stay_text():
         ("agents.1.wieght=2", r"agents.1.wieght. Did you mean agents.1.weight\?"),
         ("lr=0.1", r"Did you mean algorithm.lr\?"),
         ("env.size=3", "write env.args.size"),
-        ("zzz=1", "The keys there are: seed, seeds, env"),
+        ("zzz=1", "The keys there are: seed, env, agents"),
         ("algorithm.name=fast_fedpg", r'"fast_fedpg". Did you mean fast-fedpg\?'),
         ("algorithm=", "algorithm.name is required"),
         ("env=", "env.id is required"),

@@ -5,10 +5,10 @@ from typing import Annotated, Literal
 import pytest
 from pydantic import Field, PositiveInt
 
+from fedrl.algorithms.federated.settings import FederatedSettings
+from fedrl.core.settings import AlgorithmSettings
 from fedrl.errors import InputError
 from fedrl.job import load
-from fedrl.job.base import AlgorithmSettings
-from fedrl.job.federated import FederatedSettings
 from fedrl.job.schema import Job
 
 SOLO = {"env": {"id": "Some-v0"}, "algorithm": {"name": "solo"}}

@@ -5,7 +5,7 @@ from typer.testing import CliRunner
 
 import fedrl
 from fedrl.cli import app
-from fedrl.runs import archive, policy
+from fedrl.storage import archive, policy
 
 DQN = ["cartpole", "algorithm.steps=2000"]
 

@@ -74,7 +74,7 @@ def test_impossible_networks_are_refused():
     with pytest.raises(ValueError, match="relu, tanh"):
         MLP(4, [8], 2, seed=0, activation="gelu")
     with pytest.raises(ValueError, match="same shape"):
-        MLP(4, [8], 2, seed=0).follow(MLP(4, [9], 2, seed=0), 0.5)
+        MLP(4, [8], 2, seed=0).polyak_update(MLP(4, [9], 2, seed=0), 0.5)
 
 
 ON_ANOTHER_CPU = """
@@ -109,7 +109,7 @@ def test_listed_inputs_give_what_the_full_rows_give(hidden, activation):
     full = np.zeros((150, 40), np.float32)
     np.add.at(full, (np.arange(150)[:, None], indices), values)
     pairs = np.stack([indices, values], axis=-1).reshape(150, 6).astype(np.float32)
-    listed = MLP(40, hidden, 4, listed=3, **options).twin()
+    listed = MLP(40, hidden, 4, listed=3, **options).clone()
     expected = outputs_and_gradient(MLP(40, hidden, 4, **options), full, slope)
     assert_allclose(outputs_and_gradient(listed, pairs, slope), expected, atol=2e-5)
 

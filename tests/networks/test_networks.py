@@ -144,16 +144,16 @@ def test_training_goes_on_from_a_state_or_a_pickle_with_identical_bits(backend):
 
 def test_a_twin_is_independent_and_follows(backend):
     network = SMALL.train(SMALL.build(backend), [0])
-    twin, before = network.twin(), network.get_parameters()
+    twin, before = network.clone(), network.get_parameters()
     after = SMALL.train(network, [1, 2]).get_parameters()
     assert_array_equal(twin.get_parameters(), before)
     assert twin.get_state()["steps"] == 0
     assert not twin.get_state()["moments"].any()
 
-    twin.follow(network, 0.25)
+    twin.polyak_update(network, 0.25)
     assert_allclose(twin.get_parameters(), 0.75 * before + 0.25 * after, atol=1e-7)
     twin.set_parameters(np.full_like(before, np.nan))
-    twin.follow(network, 1.0)
+    twin.polyak_update(network, 1.0)
     inputs, _ = SMALL.batch(4)
     assert_array_equal(twin.get_parameters(), after)
     assert_array_equal(twin.predict(inputs), network.predict(inputs))

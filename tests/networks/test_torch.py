@@ -69,14 +69,14 @@ def test_the_global_generator_is_neither_used_nor_moved(device):
 def test_buffers_follow(device):
     network = image_network(device)
     network.module.register_buffer("mask", torch.tensor([0, -torch.inf], device=device))
-    twin = network.twin()
+    twin = network.clone()
     buffers = train(network, 2).get_state()["buffers"]
-    twin.follow(network, 0.5)
+    twin.polyak_update(network, 0.5)
     followed = twin.get_state()["buffers"]
     assert_allclose(followed["module.1.running_mean"], buffers["module.1.running_mean"] / 2)
     assert followed["module.1.num_batches_tracked"] == 2
     assert followed["mask"].tolist() == [0, -np.inf]
-    twin.follow(network, 1.0)
+    twin.polyak_update(network, 1.0)
     assert_array_equal(twin.predict(INPUTS), network.predict(INPUTS))
 
 
@@ -96,7 +96,7 @@ def test_a_shared_module_tracks_the_compiled_network():
     network, module = MLP(50, [7], 3, **options), mlp_module(50, [7], 3, **options)
     assert_array_equal(nn.utils.parameters_to_vector(module.parameters()).detach(), network.parameters)
     share(module, network.parameters)
-    network.set_state(train(network.twin(), 2).get_state())
+    network.set_state(train(network.clone(), 2).get_state())
     train(network, 2)
     assert_allclose(module(torch.tensor(INPUTS)).detach(), network.predict(INPUTS), atol=1e-6)
     with pytest.raises(ValueError, match="has 389 parameters"):

@@ -13,7 +13,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from tensorboard.summary.writer.record_writer import RecordWriter
 
 import fedrl
-from fedrl.environments import make_env
+from fedrl.core.environments import make_env
 from fedrl.job import presets
 from fedrl.job.document import parse
 from fedrl.job.json_schema import json_schema

@@ -5,7 +5,7 @@ from ray.rllib.callbacks.callbacks import RLlibCallback
 from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
 
 from fedrl import InputError
-from fedrl.job.dqn import DQNSettings
+from fedrl.algorithms.dqn.settings import DQNSettings
 from fedrl.rllib import FastDQN, FastDQNConfig
 
 

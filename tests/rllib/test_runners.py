@@ -14,8 +14,8 @@ from support import jobs, probes
 
 import fedrl
 from fedrl import InputError, RunError
-from fedrl.dqn.agent import Agent
-from fedrl.dqn.replay import NO_STEP
+from fedrl.algorithms.dqn.agent import Agent
+from fedrl.algorithms.dqn.replay import NO_STEP
 from fedrl.rllib import FastDQN, FastDQNConfig
 from fedrl.rllib.envs import env_creator
 from fedrl.rllib.runner import Behaviour, FastDQNEnvRunner, feed

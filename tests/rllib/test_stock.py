@@ -11,13 +11,13 @@ import torch
 from support.jobs import metrics, policy_bytes
 
 import fedrl
-from fedrl.environments import make_env
-from fedrl.episodes import Stepper
+from fedrl.core.env_runner import EnvRunner
+from fedrl.core.environments import make_env
+from fedrl.core.features import Features
+from fedrl.core.policy import save_policies
 from fedrl.errors import InputError
 from fedrl.job.load import load_job
-from fedrl.networks.features import Features
 from fedrl.runs.loop import Loop
-from fedrl.runs.policy import save_policies
 from fedrl.runtime.session import session
 
 
@@ -82,16 +82,16 @@ def test_the_saved_policy_has_the_values_of_rllibs_module(env, settings, tmp_pat
         trainer.advance(30)
         save_policies(tmp_path / "policy.safetensors", trainer.policy(), {})
         module = trainer.algorithm.learner.network
-    stepper = Stepper(make_env(trainer.job))
-    observation, info = stepper.env.reset(seed=1)
-    mask = np.array(info.get("action_mask", np.ones(stepper.actions)), bool)
-    inputs = Features.unscaled(stepper.layout)(stepper.layout.flatten(observation))
+    runner = EnvRunner(make_env(trainer.setup))
+    observation, info = runner.env.reset(seed=1)
+    mask = np.array(info.get("action_mask", np.ones(runner.actions)), bool)
+    inputs = Features.unscaled(runner.layout)(runner.layout.flatten(observation))
     batch = {"obs": torch.tensor(np.concatenate([inputs, mask]))[None]}
     expected = module.compute_q_values(batch)["qf_preds"][0].detach().numpy()
 
     policy = fedrl.load_policy(tmp_path)
     np.testing.assert_allclose(policy.scores(observation, mask), expected, atol=1e-5)
-    assert [len(bias) for _, bias in policy.scorer.layers] == [12, 7, stepper.actions]
+    assert [len(bias) for _, bias in policy.scorer.layers] == [12, 7, runner.actions]
     assert module.uses_dueling == trainer.settings.dueling
 
 

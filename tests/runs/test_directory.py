@@ -5,8 +5,8 @@ import pytest
 from support.jobs import metrics, policy_bytes, random_job, result_of
 
 import fedrl
-from fedrl.runs import archive
-from fedrl.runs.atomic import replacing
+from fedrl.storage import archive
+from fedrl.storage.atomic import replacing
 
 
 def test_a_run_records_itself(tmp_path):

@@ -9,11 +9,11 @@ from gymnasium import spaces
 from support.jobs import bandit_job, random_job
 
 import fedrl
-from fedrl.layout import Layout
-from fedrl.networks.features import Features
+from fedrl.core.features import Features
+from fedrl.core.policy import Policy, save_policies
+from fedrl.core.saved import Perceptron
+from fedrl.core.spaces import Layout
 from fedrl.networks.layers import initial_parameters, split_layers
-from fedrl.networks.saved import Perceptron
-from fedrl.runs.policy import Policy, save_policies
 
 
 def perceptron(space):

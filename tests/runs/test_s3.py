@@ -16,13 +16,13 @@ import pytest
 from support.jobs import FEDRL, command, metrics, policy_bytes, random_job, result_of, write_job
 
 import fedrl
-from fedrl.job.load import load_job
+from fedrl.job.load import dump_job, load_job
 from fedrl.runs import lease, staging
-from fedrl.runs.directory import RunDirectory
-from fedrl.runs.lease import Lease
-from fedrl.runs.location import put_file, readable
-from fedrl.runs.mirror import Mirror
-from fedrl.runs.s3 import Prefix, StorageError
+from fedrl.storage.directory import RunDirectory
+from fedrl.storage.lease import Lease
+from fedrl.storage.location import put_file, readable
+from fedrl.storage.mirror import Mirror
+from fedrl.storage.s3 import Prefix, StorageError
 
 JOB = {**random_job(2, rounds=30), "evaluation": {"every": 10}, "checkpoint": {"every": 10}}
 SECRET = "a-secret-that-must-not-show"
@@ -248,7 +248,7 @@ def test_messages_name_the_address(uri, tmp_path, caplog):
     with pytest.raises(fedrl.InputError, match=f"{uri} is not a run directory"):
         fedrl.resume(uri)
     with RunDirectory.create(tmp_path / "run") as run:
-        run.begin(load_job(JOB), 0)
+        run.begin(dump_job(load_job(JOB)), 0)
     put_file(uri, "job.yaml", run.job_file.read_bytes())
     put_file(uri, "checkpoints/5.safetensors", b"torn")
     fedrl.resume(uri)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from gymnasium.spaces import Discrete, MultiDiscrete
 
-from fedrl.runs.spreadsheet import write_csv, write_solution
+from fedrl.storage.spreadsheet import write_csv, write_solution
 from fedrl_envs.build import from_arrays
 
 MODEL = from_arrays(np.full((4, 2, 4), 0.25), np.zeros((4, 2)), mask=[[1, 1], [1, 1], [0, 0], [1, 1]])

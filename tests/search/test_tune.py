@@ -14,7 +14,7 @@ import ray
 from support.jobs import FEDRL, command, job, policy_bytes, random_job, result_of, write_job
 
 import fedrl
-from fedrl.environments import env_spec
+from fedrl.core.environments import env_spec
 from fedrl.job.load import load_job
 from fedrl.runtime.session import session
 from fedrl.search import ledger

@@ -25,11 +25,11 @@ from support.jobs import (
 )
 
 import fedrl
-from fedrl.environments import make_env
+from fedrl.algorithms.federated.members import member_of
+from fedrl.core.environments import make_env
+from fedrl.core.sections import AgentSpec
 from fedrl.errors import Interrupted
-from fedrl.federated.members import member_of
 from fedrl.job.load import load_job
-from fedrl.job.schema import Agent
 from fedrl.sites import codec, wire_pb2
 from fedrl.sites.credentials import read_credentials
 from fedrl.sites.join import _Site
@@ -194,7 +194,7 @@ def test_each_kind_of_refusal_is_clear_and_the_federation_goes_on(tmp_path, monk
         with pytest.raises(fedrl.InputError, match="certificate"):
             running.join(1, credentials=strangers).result()
 
-        member = member_of(load_job(job), Agent(), network=False)
+        member = member_of(load_job(job), AgentSpec(), network=False)
         spaces = codec.spaces_of(member, with_dynamics=True)
         with running.link(0) as first, running.link(1) as link:
             with pytest.raises(fedrl.InputError, match="protocol 2, and the server 1"):

@@ -10,8 +10,8 @@ import pytest
 from support.jobs import command, job, metrics, policy_bytes, result_of
 
 import fedrl
+from fedrl.algorithms.tabular.q_learning import model_steps
 from fedrl.tabular.planning import PolicyIteration, optimal_values
-from fedrl.tabular.trainers.q_learning import model_steps
 from fedrl.tabular.yardstick import Yardstick
 from fedrl_envs.models import model_of
 
@@ -169,7 +169,7 @@ def test_the_default_budget_follows_the_model():
 
 def test_q_learning_through_step_learns_what_all_values_share(tmp_path, monkeypatch):
     # Without the offset, the often visited actions look the worst, and the values lag far behind.
-    monkeypatch.setattr("fedrl.tabular.trainers.q_learning.optional_model", lambda env: None)
+    monkeypatch.setattr("fedrl.algorithms.tabular.q_learning.optional_model", lambda env: None)
     result = fedrl.train("scheduling-q", tmp_path, overrides=["algorithm.steps=5e4", "evaluation.every=0"])
     yardstick = Yardstick(model_of(gym.make("fedrl/Scheduling-v0")), 0.99)
     scores = q_values(result)

@@ -1,0 +1,1 @@
+"""The algorithms, each beside its settings."""

@@ -1,0 +1,21 @@
+"""Compile the kernels that an agent will call, or load them from Numba's cache, before it is timed."""
+
+import numpy as np
+
+from fedrl.algorithms.dqn.agent import Agent
+from fedrl.algorithms.dqn.behaviour import explore, q_model
+from fedrl.algorithms.dqn.goals import Goals
+from fedrl.algorithms.dqn.learner import Learner
+
+
+def warm_up(agent: Agent) -> None:
+    """One update of a tiny learner with arrays of the same types. No env is stepped."""
+    tiny = {"hidden": [1], "module": None, "device": "cpu", "buffer_size": 8, "batch_size": 2}
+    settings, runner = agent.settings.model_copy(update=tiny), agent.runner
+    model = q_model(settings, runner, 0)
+    learner = Learner(settings, model, 0, Goals(runner.env) if settings.her else None)
+    action = explore(model, runner, 0.0, np.uint64(2**63), 0)
+    learner.begin(runner.observation, None)
+    learner.remember(action, 0.0, False, runner.observation, None)
+    learner.begin(runner.observation, None)
+    learner.update(0.0)

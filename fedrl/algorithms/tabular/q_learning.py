@@ -1,0 +1,185 @@
+"""`q-learning`: compiled on a finite model, and through `env.step` on any other env with countable states."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedrl.algorithms.tabular.limits import check_reward, check_table
+from fedrl.algorithms.tabular.settings import QLearningSettings
+from fedrl.core.env_runner import EnvRunner
+from fedrl.core.environments import DQN_CAN, Env, checksum, make_env, optional_model
+from fedrl.core.episodes import score
+from fedrl.core.policy import Policy
+from fedrl.core.sections import Setup
+from fedrl.core.spaces import Layout
+from fedrl.core.trainer import Metrics, State, Trainer
+from fedrl.errors import InputError
+from fedrl.storage.spreadsheet import write_solution
+from fedrl.tabular.q_learning import (
+    AVERAGE_OFFSET,
+    QTable,
+    best_value,
+    choose,
+    first_best,
+    learn_centred,
+    learn_on_model,
+)
+from fedrl.tabular.sampling import random_bits, read_only, sampler
+from fedrl.tabular.yardstick import Yardstick
+from fedrl_envs.mdp import MDP
+
+_ENV_STEPS = 300_000
+
+
+def q_learning_trainer(settings: QLearningSettings, setup: Setup) -> Trainer:
+    env = make_env(setup)
+    model = optional_model(env)
+    return OnEnv(settings, setup, env) if model is None else OnModel(settings, setup, env, model)
+
+
+def model_steps(pairs: int, gamma: float) -> int:
+    """The default budget: within limits, the visits that leave a thousandth of each pair's starting error."""
+    return int(float(f"{min(max(1000 * pairs / (1 - gamma), 1e7), 3e8):.1e}"))
+
+
+class _QLearning(Trainer):
+    unit = "env_step"
+
+    def __init__(
+        self, settings: QLearningSettings, setup: Setup, env: Env, mask: NDArray[np.bool_], default_steps: int
+    ) -> None:
+        self.settings = settings.model_copy(update={"steps": settings.steps or default_steps})
+        self.setup = setup
+        self.env, self.mask = env, mask
+        self.gamma, self.lr, self.epsilon = settings.gamma, settings.lr or 0.0, settings.epsilon
+        self.table = QTable.zeros(*mask.shape)
+        self.key = np.uint64(random_bits(setup.seed, 0))
+        self.steps = 0
+
+    @property
+    def position(self) -> int:
+        return self.steps
+
+    def policy(self) -> Policy:
+        spaces = self.env.observation_space, self.env.action_space
+        return Policy.tabular(*spaces, self._scores(), self.mask, stochastic=False)
+
+    def get_state(self) -> State:
+        return {"table": self.table._asdict(), "steps": self.steps}
+
+    def set_state(self, state: State) -> None:
+        self.table, self.steps = QTable(**state["table"]), state["steps"]
+
+    def close(self) -> None:
+        self.env.close()
+
+    def _scores(self) -> NDArray[np.float64]:
+        return self.table.scores()
+
+
+class OnModel(_QLearning):
+    reports = frozenset({"gap"})
+
+    def __init__(self, settings: QLearningSettings, setup: Setup, env: Env, model: MDP) -> None:
+        check_reward(np.abs(model.rewards).max())
+        pairs = np.argwhere(model.mask).astype(np.uint32, order="C")
+        super().__init__(settings, setup, env, model.mask, model_steps(len(pairs), settings.gamma))
+        self.model, self.yardstick = model, Yardstick(model, self.gamma)
+        self._sampled = read_only(model.rewards), sampler(model), pairs
+        self.advance(0)  # compiles, outside the training time
+
+    def advance(self, until: int) -> list[Metrics]:
+        learn_on_model(self.table, *self._sampled, self.gamma, self.lr, self.key, self.steps, until)
+        self.steps = until
+        return []
+
+    def evaluate(self) -> Metrics:
+        actions, values = self._greedy()
+        exact = self.yardstick.scores(self.yardstick.value_of_actions(actions))
+        return {**exact, "estimated_value": float(self.model.initial @ values)}
+
+    def summary(self) -> Metrics:
+        scores = self.evaluate()
+        return {**scores, **self.yardstick.summary(scores["value"])}
+
+    def write_extras(self, directory: Path) -> None:
+        spaces = self.env.observation_space, self.env.action_space
+        write_solution(directory / "policy.csv", self.model, *spaces, *self._greedy())
+
+    def fingerprint(self) -> int:
+        return checksum([self.model])
+
+    def _greedy(self) -> tuple[NDArray[Any], NDArray[np.float64]]:
+        actions = np.where(self.mask, self._scores(), -np.inf).argmax(axis=1)
+        return actions, self.table.average[np.arange(len(actions)), actions]
+
+
+class OnEnv(_QLearning):
+    reports = frozenset({"eval_return", "success_rate"})
+
+    def __init__(self, settings: QLearningSettings, setup: Setup, env: Env) -> None:
+        states = Layout.of(env.observation_space).states
+        if states is None:
+            raise InputError(
+                f"q-learning needs observations of integers, and {setup.env.id}'s are real numbers. {DQN_CAN}"
+            )
+        self.runner = EnvRunner(env, setup.seed, "train")
+        check_table(states, self.runner.actions, settings.budget or _ENV_STEPS)
+        super().__init__(settings, setup, env, np.ones((states, self.runner.actions), np.bool_), _ENV_STEPS)
+        self.shared = np.zeros(3)
+        self.examiner = EnvRunner(make_env(setup), setup.seed, "evaluate")
+
+    def advance(self, until: int) -> list[Metrics]:
+        runner, index, table = self.runner, self.runner.layout.index, self.table
+        state = index(runner.observation)
+        for step in range(self.steps, until):
+            action = choose(table.q, state, runner.mask, self.epsilon, self.key, step)
+            reward, terminated, truncated = runner.step(action)
+            check_reward(abs(reward))
+            before, future = state, 0.0
+            if not terminated:
+                state = index(runner.observation)
+                future = best_value(table.q, state, runner.mask)
+            target = reward + self.gamma * future
+            learn_centred(*table, self.shared, before, action, target, terminated, self.gamma, self.lr, step)
+            if terminated or truncated:
+                runner.reset(runner.episode + 1)
+                state = index(runner.observation)
+        self.steps = until
+        return []
+
+    def evaluate(self) -> Metrics:
+        return {"episodes": self.runner.episode, **self._score(range(self.setup.evaluation.episodes))}
+
+    def summary(self) -> Metrics:
+        first, count = self.setup.evaluation.episodes, self.setup.evaluation.reported_episodes
+        return {
+            "episodes": self.runner.episode,
+            **self._score(range(first, first + count)),
+            "eval_episodes": count,
+        }
+
+    def get_state(self) -> State:
+        return {**super().get_state(), "shared": self.shared, "episode": self.runner.get_state()}
+
+    def set_state(self, state: State) -> None:
+        super().set_state(state)
+        self.shared = state["shared"]
+        self.runner.set_state(state["episode"])
+
+    def close(self) -> None:
+        super().close()
+        self.examiner.env.close()
+
+    def _scores(self) -> NDArray[np.float64]:
+        return self.table.scores(self.shared[AVERAGE_OFFSET])
+
+    def _score(self, episodes: range) -> Metrics:
+        scores, index = self._scores(), self.runner.layout.index
+
+        def greedy(observation: NDArray[Any], mask: NDArray[np.bool_]) -> int:
+            return first_best(scores, index(observation), mask)
+
+        return score(self.examiner, greedy, episodes)

@@ -1,0 +1,1 @@
+"""What all algorithms stand on: spaces, envs, input scaling, evaluation and the policy file."""

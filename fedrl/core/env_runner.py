@@ -1,0 +1,119 @@
+"""Stepping an env so that any episode can be played again from its number and its actions."""
+
+import logging
+import math
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Discrete
+from numpy.typing import NDArray
+
+from fedrl.core.environments import Env, optional_model
+from fedrl.core.spaces import MASK_KEY, Layout, valid_actions
+from fedrl.core.streams import seed_of
+from fedrl.errors import InputError, NotFiniteError
+
+log = logging.getLogger("fedrl")
+
+
+def discrete_actions(env: Env) -> Any:
+    if not isinstance(env.action_space, Discrete):
+        raise InputError(f"Actions must be Discrete, and this env's are {env.action_space}.")
+    return env.action_space
+
+
+class EnvRunner:
+    """An env with flat observations, actions from 0, and each episode seeded from (stream, its number).
+
+    `observation` and `mask` hold until the next call, and may be the env's own arrays: copy what you keep.
+    """
+
+    def __init__(self, env: Env, *stream: object) -> None:
+        actions = discrete_actions(env)
+        self.env, self.stream = env, stream
+        self.layout = Layout.of(env.observation_space)
+        self.first_action, self.actions = int(actions.start), int(actions.n)
+        self._all_valid = np.ones(self.actions, np.bool_)
+        self._mask_columns = self.layout.mask_columns
+        self.masked = False
+        """Whether the env has given an action mask."""
+        self.reset(0)
+
+    @cached_property
+    def spaces(self) -> str:
+        last = self.first_action + self.actions - 1
+        return f"actions {self.first_action} to {last} and observations of {self.layout.describe()}"
+
+    def check_spaces(self, spaces: str, whose: str) -> None:
+        """Refuse this env, which is `whose`, for an agent that was built for other `spaces`."""
+        if spaces != self.spaces:
+            raise InputError(f"{whose} env has {self.spaces:.400}, but the agent is for {spaces:.400}.")
+
+    def reset(self, episode: int, stream: tuple[object, ...] | None = None) -> None:
+        self.episode, self.total = episode, 0.0
+        self._seeded_by = self.stream if stream is None else stream
+        self.taken: list[int] = []
+        observation, self.info = self.env.reset(seed=seed_of(*self._seeded_by, episode))
+        self.observation = self.layout.flatten(observation)
+        self.mask = self._read_mask(False)
+
+    def step(self, action: int) -> tuple[float, bool, bool]:
+        """The reward, and whether the episode was terminated, or truncated."""
+        observation, paid, terminated, truncated, info = self.env.step(self.first_action + action)
+        reward = float(paid)
+        if not math.isfinite(reward):
+            raise NotFiniteError(
+                f"The env gave a reward of {reward} in step {len(self.taken) + 1} of an episode."
+            )
+        self.observation, self.info = self.layout.flatten(observation), info
+        self.total += reward
+        self.taken.append(action)
+        if self.masked or MASK_KEY in info:
+            self.mask = self._read_mask(terminated or truncated)
+        return reward, bool(terminated), bool(truncated)
+
+    def get_state(self) -> dict[str, Any]:
+        return {
+            "spaces": self.spaces,
+            "stream": list(self._seeded_by),
+            "episode": self.episode,
+            "taken": np.array(self.taken, np.int32),
+            "observation": self.observation.copy(),
+        }
+
+    def set_state(self, state: dict[str, Any]) -> bool:
+        """Play the episode again to where it was. If the env strays, begin the next and return False.
+
+        That episode keeps the stream that it began with. Later ones take this runner's own.
+        """
+        self.check_spaces(state["spaces"], "The checkpoint does not fit: this")
+        self.reset(state["episode"], tuple(state["stream"]))
+        ended = any(any(self.step(action)[1:]) for action in state["taken"].tolist())
+        if not ended and np.array_equal(self.observation, state["observation"]):
+            return True
+        log.warning(
+            "The env does not follow reset(seed=...), or is not the one that was saved, "
+            "so the run goes on from a new episode."
+        )
+        self.reset(self.episode + 1)
+        return False
+
+    def _read_mask(self, ended: bool) -> NDArray[np.bool_]:
+        """Never empty: past a time limit the values of all actions count, and past an end none is used."""
+        told = self.info.get(MASK_KEY)
+        shown = self.observation[self._mask_columns] if self._mask_columns else None
+        if told is None and shown is None:
+            return self._all_valid
+        self.masked = True
+        mask = valid_actions(self.actions, told, shown)
+        if True in mask.tolist():
+            return mask
+        if ended or (not self.taken and self._finite):
+            return self._all_valid
+        raise InputError("The env's action_mask leaves no valid action, but its episode goes on.")
+
+    @cached_property
+    def _finite(self) -> bool:
+        """Whether the env has a finite model, where a state with no valid action is a terminal one."""
+        return optional_model(self.env.unwrapped) is not None

@@ -1,0 +1,142 @@
+"""From a job to its Gymnasium env, with every likely mistake explained."""
+
+import inspect
+import sys
+import warnings
+import zlib
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from difflib import get_close_matches
+from importlib import import_module
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.envs.registration import EnvSpec, load_env_creator
+
+import fedrl_envs  # noqa: F401  (registers our envs)
+from fedrl.core.rewards import OwnReward
+from fedrl.core.sections import AgentSpec, Setup
+from fedrl.errors import InputError
+from fedrl.storage.inputs import relocated
+from fedrl_envs.mdp import MDP, ModelTooLargeError
+from fedrl_envs.models import model_of
+
+Env = gym.Env[Any, Any]
+DQN_CAN = "DQN can still train on this env."
+
+
+def import_user_module(setup: Setup, name: str) -> Any:
+    if setup.code is not None and setup.code not in sys.path:
+        sys.path.insert(0, setup.code)
+    try:
+        return import_module(name)
+    except Exception as error:
+        raise InputError(f"Cannot import {name!r} (looked in {setup.code} first): {_cause(error)}") from error
+
+
+def import_user_modules(setup: Setup) -> None:
+    for name in setup.modules:
+        import_user_module(setup, name)
+
+
+def env_spec(setup: Setup) -> EnvSpec:
+    module, _, name = setup.env.id.rpartition(":")
+    if module:
+        import_user_module(setup, module)
+    return registered_spec(name)
+
+
+def registered_spec(name: str) -> EnvSpec:
+    if name not in gym.registry:
+        nearest = get_close_matches(name, gym.registry, n=1)
+        hint = f"Did you mean {nearest[0]!r}?" if nearest else "Name an env of your own as module:Id."
+        raise InputError(f"env.id: no env is registered as {name!r}. {hint}")
+    return gym.registry[name]
+
+
+def register(spec: EnvSpec) -> None:
+    """Know an env here too. The script that registered it in the driver does not run in workers."""
+    gym.registry.setdefault(spec.id, spec)
+
+
+def takes_argument(setup: Setup, name: str) -> bool:
+    creator: Any = env_spec(setup).entry_point
+    try:
+        creator = load_env_creator(creator) if isinstance(creator, str) else creator
+    except Exception as error:
+        raise InputError(f"Cannot make {setup.env.id}: {_cause(error)}") from error
+    return creator is not None and name in inspect.signature(creator).parameters
+
+
+def make_env(setup: Setup, args: Mapping[str, Any] | None = None) -> Env:
+    """The job's env, with `args` laid over its own."""
+    spec = env_spec(setup)
+    args = {
+        name: relocated(value, sys.path) if isinstance(value, str) else value
+        for name, value in {**setup.env.args, **(args or {})}.items()
+    }
+    try:
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            # We always reset first, so the wrapper that checks this would only cost time.
+            return gym.make(replace(spec, order_enforce=False), **{"disable_env_checker": True, **args})
+    except Exception as error:
+        cause = _cause(error).partition(" was raised from the environment creator")[0]
+        raise InputError(f"Cannot make {setup.env.id}: {cause}") from error
+
+
+def agent_env(setup: Setup, agent: AgentSpec, spec: EnvSpec | None = None) -> Env:
+    """One agent's env. A worker passes the driver's `spec`."""
+    if spec is not None:
+        register(spec)
+    env = make_env(setup, agent.args)
+    if agent.reward is None:
+        return env
+    import_user_module(setup, agent.reward.function.partition(":")[0])
+    return OwnReward(env, agent.reward)
+
+
+def finite_model(env: Env) -> MDP | None:
+    """The env's model, if it has one. One that is too large is refused."""
+    try:
+        return model_of(env)
+    except ModelTooLargeError as error:
+        raise InputError(f"{str(error).rstrip('.')}. {DQN_CAN}") from error
+    except ValueError as error:
+        raise InputError(str(error)) from error
+
+
+def required_model(setup: Setup, env: Env, algorithm: str) -> MDP:
+    model = finite_model(env)
+    if model is None:
+        raise InputError(f"{algorithm} needs a finite model, and {setup.env.id} has none. {DQN_CAN}")
+    return model
+
+
+def optional_model(env: Env) -> MDP | None:
+    """The env's model, for a learner that can also do without one."""
+    try:
+        return finite_model(env)
+    except InputError as error:
+        if isinstance(error.__cause__, ModelTooLargeError):
+            return None
+        raise
+
+
+def checksum(models: Iterable[MDP]) -> int:
+    total = 0
+    for model in models:
+        for array in (
+            model.rewards,
+            model.mask,
+            model.row_of,
+            model.initial,
+            model.rows.data,
+            model.rows.indices,
+        ):
+            total = zlib.crc32(np.ascontiguousarray(array).data, total)
+    return total
+
+
+def _cause(error: Exception) -> str:
+    return str(error) if isinstance(error, ValueError | TypeError) else f"{type(error).__name__}: {error}"

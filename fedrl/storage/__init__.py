@@ -1,0 +1,1 @@
+"""Files: the run directory, on this machine or on S3."""
