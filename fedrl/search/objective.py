@@ -14,6 +14,8 @@ from fedrl.search.space import Space
 Curve = list[tuple[int, float]]
 """(env steps, score) at each evaluation. A run that takes no env steps counts its own unit."""
 
+OBJECTIVE = "merit"
+"""The key of the objective's value, where more is better, in a trial's report and in trials.json."""
 _NEVER = 1e18  # steps to a threshold that was not reached, for a searcher that needs a number
 
 
@@ -85,16 +87,22 @@ class Objective:
         return (1 - spared) * fmean(scores) + spared * scores[-1]
 
     def aggregate(self, curves: Sequence[Curve], finals: Sequence[Metrics | None]) -> Metrics:
-        """The mean `score`, which is None unless every seed has one, and `merit`, where more is better."""
+        """The mean `score`, which is None unless every seed has one, and the objective's value."""
         scores = [self.score(curve, final) for curve, final in zip(curves, finals, strict=True)]
         known = [score for score in scores if score is not None and math.isfinite(score)]
         whole = len(known) == len(scores)
         score = fmean(known) if whole else None
-        merit: Any = self.sign * fmean(known) if whole else None
+        value: Any = self.sign * fmean(known) if whole else None
         if self.kind == "steps":
-            merit = -(sum(known) + _NEVER * (len(scores) - len(known))) / len(scores)
-        standing = merit
+            value = -(sum(known) + _NEVER * (len(scores) - len(known))) / len(scores)
+        standing = value
         if self.kind == "steps":  # before any trial has reached the threshold, a scheduler needs the scores
             standing = self.sign * fmean(curve[-1][1] for curve in curves) if all(curves) else None
         deviation = stdev(known) if whole and len(known) > 1 else None
-        return {"score": score, "std": deviation, "seed_scores": scores, "merit": merit, "standing": standing}
+        return {
+            "score": score,
+            "std": deviation,
+            "seed_scores": scores,
+            OBJECTIVE: value,
+            "standing": standing,
+        }

@@ -13,9 +13,9 @@ from fedrl.runs.reporting import leave_report
 from fedrl.runs.run import facts
 from fedrl.runs.watcher import Watcher
 from fedrl.runtime.session import session
-from fedrl.search.ledger import FINISHED, Ledger, Pace, Record
-from fedrl.search.objective import Objective
+from fedrl.search.objective import OBJECTIVE, Objective
 from fedrl.search.space import Space, describe
+from fedrl.search.trial_store import FINISHED, Pace, Record, TrialStore
 from fedrl.search.winner import confirm
 from fedrl.storage.directory import POLICY_FILE, Result, RunDirectory
 from fedrl.storage.location import put_file
@@ -34,30 +34,30 @@ def run_search(job: Job, directory: RunDirectory, address: str | None, watcher: 
         from fedrl.search.tuner import bundles_of, run_trials
 
         bundles = bundles_of([outline.job for outline in outlines], space.seeds)
-        storage, ledger = Shared.of_run(directory.location), search.ledger
+        storage, store = Shared.of_run(directory.location), search.store
         require(bundles)
         storage.require_on_all_nodes()
         if space.method != "optuna":
-            for point in space.points()[len(ledger.records) :]:
-                ledger.add(point)
+            for point in space.points()[len(store.records) :]:
+                store.add(point)
         directory.begin(dump_job(space.job), 0)
         try:
             search.record("running")
-            run_trials(ledger, search.objective, bundles, storage, watcher, search.changed)
+            run_trials(store, search.objective, bundles, storage, watcher, search.changed)
             watcher.report([], progress := search.progress())
             watcher.heed(progress)
             winner = search.winner()
             if space.tune.scheduler == "pbt" and winner.checkpoint and storage.exists(winner.checkpoint):
                 policy = storage.read(f"{winner.checkpoint}/{POLICY_FILE}")
                 put_file(directory.path, "population.safetensors", policy)
-            best = confirm(winner, ledger, search.objective, address, watcher)
+            best = confirm(winner, store, search.objective, address, watcher)
         except KeyboardInterrupt:
             search.record("interrupted")
             raise
         except BaseException as error:
             search.record("failed", error=str(error))
             raise
-        if not any(record.checkpoint for record in ledger.pending()):
+        if not any(record.checkpoint for record in store.pending()):
             storage.clear()
         result = search.record("completed", stopped_by="seconds" if search.cut_short else "budget", **best)
     leave_report(directory.path)
@@ -69,39 +69,39 @@ class _Search:
 
     def __init__(self, space: Space, objective: Objective, directory: RunDirectory, watcher: Watcher) -> None:
         self.space, self.objective, self.directory, self.watcher = space, objective, directory, watcher
-        self.ledger = Ledger(directory.path, space)
-        self._table_pace, self._progress_pace = Pace(self.ledger, 2e-3, least=2.0), Pace(self.ledger, 3e-4)
+        self.store = TrialStore(directory.path, space)
+        self._table_pace, self._progress_pace = Pace(self.store, 2e-3, least=2.0), Pace(self.store, 3e-4)
 
     @property
     def cut_short(self) -> bool:
-        return bool(self.ledger.pending()) or len(self.ledger.records) < self.space.trials
+        return bool(self.store.pending()) or len(self.store.records) < self.space.trials
 
     def progress(self) -> Progress:
-        records, stages = self.ledger.records, self.space.tune.stages
+        records, stages = self.store.records, self.space.tune.stages
         finished = sum(record.status in FINISHED for record in records)
         total = max(self.space.trials, len(records))
         share = sum(1 if record.status in FINISHED else record.stage / stages for record in records) / total
         if self.space.tune.seconds:
-            share = min(max(share, self.ledger.seconds / self.space.tune.seconds), 1.0)
-        rows = self.ledger.rows()
+            share = min(max(share, self.store.seconds / self.space.tune.seconds), 1.0)
+        rows = self.store.rows()
         return Progress(
             finished, total, "trial", {"score": rows[0]["score"] if rows else None, "trials": rows}, share
         )
 
     def changed(self, record: Record) -> None:
-        ended = [self.ledger.row(record)] if record.status in FINISHED else []
+        ended = [self.store.row(record)] if record.status in FINISHED else []
         if record.status == "failed":
             values = describe(self.space.values(record.point))
             log.warning("Trial %d (%s) failed: %s", record.trial, values, record.report["error"])
         if ended and self._table_pace.due():
-            self.ledger.write_table()
+            self.store.write_table()
         if self._progress_pace.due():
             self._progress = self.progress()
         self.watcher.report(ended, self._progress)
 
     def winner(self) -> Record:
-        ranking = self.ledger.ranking()
-        if ranking and ranking[0].report.get("merit") is not None:
+        ranking = self.store.ranking()
+        if ranking and ranking[0].report.get(OBJECTIVE) is not None:
             if ranking[0].report["score"] is None:
                 log.warning(
                     "No trial reached the threshold on every seed. The winner is the one that came nearest."
@@ -115,14 +115,14 @@ class _Search:
         raise RunError(f"No trial gave a score for {self.objective.metric}. {cause}")
 
     def record(self, status: str, **fields: object) -> Result:
-        self.ledger.save()
-        self.ledger.write_table()
-        rows = self.ledger.rows()
+        self.store.save()
+        self.store.write_table()
+        rows = self.store.rows()
         overview = {
             "objective": self.objective.kind,
             "metric": self.objective.metric,
             "seeds_a_trial": self.space.seeds,
-            "search_seconds": self.ledger.seconds,
+            "search_seconds": self.store.seconds,
             "train_seconds": sum(row["train_seconds"] or 0 for row in rows),
             "trial_counts": Counter(row["status"] for row in rows),
         }

@@ -7,28 +7,31 @@ from typing import Any
 from ray.tune.schedulers import ASHAScheduler, PopulationBasedTraining
 from ray.tune.search import BasicVariantGenerator
 
-from fedrl.search.ledger import FINISHED, Ledger
+from fedrl.search.objective import OBJECTIVE
+from fedrl.search.trial_store import FINISHED, TrialStore
 
 
-def searcher_for(ledger: Ledger, at_once: int | None) -> Any:
-    space = ledger.space
-    points = [record.point for record in ledger.pending()]
+def searcher_for(store: TrialStore, at_once: int | None) -> Any:
+    space = store.space
+    points = [record.point for record in store.pending()]
     if space.method != "optuna":
         return BasicVariantGenerator(points_to_evaluate=points, max_concurrent=at_once or 0)
     import optuna
     from ray.tune.search.optuna import OptunaSearch
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    seed = (space.job.seed + len(ledger.records)) % 2**32  # a resumed search does not repeat its draws
-    searcher = OptunaSearch(space.domains(grids=False), "merit", "max", points_to_evaluate=points, seed=seed)
-    for record in ledger.records:
-        if record.status in FINISHED and record.report.get("merit") is not None:
-            searcher.add_evaluated_point(record.point, record.report["merit"])
+    seed = (space.job.seed + len(store.records)) % 2**32  # a resumed search does not repeat its draws
+    searcher = OptunaSearch(
+        space.domains(grids=False), OBJECTIVE, "max", points_to_evaluate=points, seed=seed
+    )
+    for record in store.records:
+        if record.status in FINISHED and record.report.get(OBJECTIVE) is not None:
+            searcher.add_evaluated_point(record.point, record.report[OBJECTIVE])
     return searcher
 
 
-def scheduler_for(ledger: Ledger) -> Any:
-    space = ledger.space
+def scheduler_for(store: TrialStore) -> Any:
+    space = store.space
     stages = space.tune.stages
     by: dict[str, Any] = {"time_attr": "stage", "metric": "standing", "mode": "max"}
     if space.tune.scheduler == "pbt":
@@ -46,7 +49,7 @@ def scheduler_for(ledger: Ledger) -> Any:
         return None
     # Trials end by themselves. None is judged on less than a fifth of its budget, which spares slow starters.
     asha: Any = ASHAScheduler(**by, max_t=stages + 1, grace_period=max(stages // 5, 1), reduction_factor=2)
-    for record in ledger.records:
+    for record in store.records:
         earlier: Any = SimpleNamespace(trial_id=f"earlier-{record.trial}")
         if record.status in FINISHED:
             asha.on_trial_add(None, earlier)

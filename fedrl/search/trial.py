@@ -17,7 +17,7 @@ from fedrl.core.trainer import Metrics
 from fedrl.runs.clock import CheckpointClock
 from fedrl.runs.loop import CHUNK_SECONDS, Loop
 from fedrl.runs.seeds import seed_jobs
-from fedrl.search.objective import Curve, Objective
+from fedrl.search.objective import OBJECTIVE, Curve, Objective
 from fedrl.search.space import Point, Space
 from fedrl.storage import archive
 from fedrl.storage.directory import POLICY_FILE
@@ -69,7 +69,9 @@ class Trial(tune.Trainable):
         except Exception as error:
             ours = type(error).__module__.startswith("fedrl")
             report = {"error": str(error) if ours else f"{type(error).__name__}: {error}", "ended": True}
-        figures = {key: math.nan if report.get(key) is None else report[key] for key in ("merit", "standing")}
+        figures = {
+            key: math.nan if report.get(key) is None else report[key] for key in (OBJECTIVE, "standing")
+        }
         control = {"done": report["ended"], "should_checkpoint": report.pop("should_checkpoint", False)}
         return {"stage": self._stage, "report": json.dumps(report), **figures, **control}
 

@@ -1,4 +1,4 @@
-"""Running a ledger's pending trials on Tune."""
+"""Running a trial store's pending trials on Tune."""
 
 import math
 import secrets
@@ -16,18 +16,18 @@ from fedrl.job.schema import Job
 from fedrl.runs.watcher import Watcher
 from fedrl.runtime.environment import exported
 from fedrl.runtime.resources import total_cpus
-from fedrl.search.ledger import Ledger, Record
+from fedrl.search.callback import RETRIES, TrialStoreCallback, Until
 from fedrl.search.objective import Objective
-from fedrl.search.scribe import RETRIES, Scribe, Until
 from fedrl.search.storage import Shared
 from fedrl.search.strategies import scheduler_for, searcher_for
 from fedrl.search.trial import Briefing, Trial, key_of
+from fedrl.search.trial_store import Record, TrialStore
 from fedrl.silence import silenced
 
 _SETTINGS = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
-    "TUNE_GLOBAL_CHECKPOINT_S": "86400",  # the ledger is what a search resumes from
+    "TUNE_GLOBAL_CHECKPOINT_S": "86400",  # the trial store is what a search resumes from
     "TUNE_WARN_EXCESSIVE_EXPERIMENT_CHECKPOINT_SYNC_THRESHOLD_S": "0",
     "RAY_AIR_NEW_OUTPUT": "0",
 }
@@ -42,7 +42,7 @@ def bundles_of(jobs: list[Job], seeds: int) -> list[dict[str, float]]:
 
 
 def run_trials(
-    ledger: Ledger,
+    store: TrialStore,
     objective: Objective,
     bundles: list[dict[str, float]],
     storage: Shared,
@@ -50,9 +50,9 @@ def run_trials(
     changed: Callable[[Record], None],
 ) -> None:
     """Call this inside a Ray session. `changed` hears of each trial that begins, reports or ends."""
-    space, pending = ledger.space, ledger.pending()
-    count = len(pending) + space.trials - min(len(ledger.records), space.trials)
-    seconds = space.tune.seconds - ledger.seconds if space.tune.seconds else math.inf
+    space, pending = store.space, store.pending()
+    count = len(pending) + space.trials - min(len(store.records), space.trials)
+    seconds = space.tune.seconds - store.seconds if space.tune.seconds else math.inf
     if not count or seconds <= 0:
         return
     at_once = space.tune.parallel or max(int(total_cpus() / sum(bundle["CPU"] for bundle in bundles)), 1)
@@ -62,11 +62,11 @@ def run_trials(
         if record.checkpoint and storage.exists(record.checkpoint)
     }
     briefing = Briefing(space, objective, env_spec(space.job), checkpoints)
-    scribe = Scribe(ledger, storage, watcher, changed, seconds)
+    callback = TrialStoreCallback(store, storage, watcher, changed, seconds)
     limited = space.tune.parallel or (at_once if space.method == "optuna" else None)
     if space.tune.scheduler == "pbt":
         at_once, limited = count, None  # the whole population takes turns
-    quiet = silenced("ray", "ray.tune", "ray.train", "ray.air")  # Tune logs what the ledger records
+    quiet = silenced("ray", "ray.tune", "ray.train", "ray.air")  # Tune logs what the trial store records
     with quiet, _on_idle_workers(), exported({**_SETTINGS, "TUNE_MAX_PENDING_TRIALS_PG": str(at_once)}):
         try:
             tune.run(
@@ -75,9 +75,9 @@ def run_trials(
                 storage_path=storage.path,
                 storage_filesystem=storage.filesystem,
                 config={} if space.method == "optuna" else space.domains(grids=False),
-                search_alg=searcher_for(ledger, limited),
+                search_alg=searcher_for(store, limited),
                 max_concurrent_trials=limited if space.method == "optuna" else None,
-                scheduler=scheduler_for(ledger),
+                scheduler=scheduler_for(store),
                 num_samples=count,
                 resources_per_trial=tune.PlacementGroupFactory(bundles),
                 reuse_actors=True,
@@ -86,13 +86,13 @@ def run_trials(
                     num_to_keep=4 if space.tune.scheduler == "pbt" else 2
                 ),
                 trial_dirname_creator=lambda trial: trial.trial_id,
-                stop=Until(scribe.over),
-                callbacks=[scribe],
+                stop=Until(callback.over),
+                callbacks=[callback],
                 raise_on_failed_trial=False,
                 verbose=0,
             )
         finally:
-            scribe.close()
+            callback.close()
 
 
 def _on_idle_workers() -> AbstractContextManager[object]:

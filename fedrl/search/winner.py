@@ -11,20 +11,20 @@ from fedrl.errors import RunError
 from fedrl.job.schema import Job
 from fedrl.runs.seeds import AVERAGED, train_seeds
 from fedrl.runs.watcher import Watcher
-from fedrl.search.ledger import Ledger, Record
 from fedrl.search.objective import Objective
 from fedrl.search.space import Space
+from fedrl.search.trial_store import Record, TrialStore
 from fedrl.storage.directory import RunDirectory
 
 _SCORES = ("score", "std", "seed_scores")
 
 
 def confirm(
-    winner: Record, ledger: Ledger, objective: Objective, address: str | None, watcher: Watcher
+    winner: Record, store: TrialStore, objective: Objective, address: str | None, watcher: Watcher
 ) -> Metrics:
     """Train the winner on fresh seeds, and keep the first as `best`. Returns its part of the result."""
-    fresh = ledger.directory / "fresh" / f"trial-{winner.trial}"
-    summary = _train(_fresh_job(ledger.space, winner), fresh, address, watcher)
+    fresh = store.directory / "fresh" / f"trial-{winner.trial}"
+    summary = _train(_fresh_job(store.space, winner), fresh, address, watcher)
     runs = [
         RunDirectory(fresh / f"seed-{row['seed']}") if row["status"] == "completed" else None
         for row in summary["seeds"]
@@ -35,10 +35,10 @@ def confirm(
         [objective.curve(run.read_metrics()) if run else [] for run in runs],
         [run.read_result() if run else {} for run in runs],
     )
-    _replace_with_copy(ledger.directory / "best", first.path)
+    _replace_with_copy(store.directory / "best", first.path)
     best = {
         "trial": winner.trial,
-        "values": ledger.space.values(winner.point),
+        "values": store.space.values(winner.point),
         **{key: winner.report[key] for key in _SCORES},
         **{f"fresh_{key}": again[key] for key in _SCORES},
     }

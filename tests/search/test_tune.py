@@ -17,7 +17,7 @@ import fedrl
 from fedrl.core.environments import env_spec
 from fedrl.job.load import load_job
 from fedrl.runtime.session import session
-from fedrl.search import ledger
+from fedrl.search import trial_store
 from fedrl.search.objective import Objective
 from fedrl.search.space import Space
 from fedrl.search.trial import Briefing, Trial
@@ -135,7 +135,7 @@ def test_optuna_homes_in_and_a_resumed_search_draws_anew(shared_ray, tmp_path):
 
 def test_a_time_budget_cuts_a_search_short(shared_ray, tmp_path, monkeypatch):
     ended = []
-    monkeypatch.setattr("fedrl.search.scribe.monotonic", lambda: 40 * len(ended))
+    monkeypatch.setattr("fedrl.search.callback.monotonic", lambda: 40 * len(ended))
     settings = fragile({"env.args.reward": {"range": [0, 1]}}, tune={"seconds": 100})
     result = fedrl.tune(settings, tmp_path, callback=ended.append)
     assert (result.stopped_by, result.trial_counts["completed"]) == ("seconds", 3)
@@ -143,10 +143,10 @@ def test_a_time_budget_cuts_a_search_short(shared_ray, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(("trials", "wait"), [(10, 2), (10_000, 10)])
 def test_work_on_all_trials_is_rarer_the_more_there_are(tmp_path, monkeypatch, trials, wait):
-    book = ledger.Ledger(tmp_path, None)
-    book.records += [None] * trials
-    monkeypatch.setattr(ledger, "monotonic", iter([0, wait - 0.1, wait, wait + 1]).__next__)
-    pace = ledger.Pace(book, 1e-3, least=2)
+    store = trial_store.TrialStore(tmp_path, None)
+    store.records += [None] * trials
+    monkeypatch.setattr(trial_store, "monotonic", iter([0, wait - 0.1, wait, wait + 1]).__next__)
+    pace = trial_store.Pace(store, 1e-3, least=2)
     assert [pace.due() for _ in range(4)] == [True, False, True, False]
 
 

@@ -10,12 +10,13 @@ from typing import Any
 
 from fedrl.errors import InputError
 from fedrl.job.fixed import check_same_training, fixed_settings
+from fedrl.search.objective import OBJECTIVE
 from fedrl.search.space import Point, Space
 from fedrl.storage.atomic import write_text
 from fedrl.storage.spreadsheet import write_csv
 
 FORMAT = 1
-LEDGER_FILE = "trials.json"
+STORE_FILE = "trials.json"
 FINISHED = ("completed", "stopped", "failed")
 _REPORTED = ("score", "std", "seed_scores", "train_seconds", "updates", "error")
 
@@ -28,7 +29,7 @@ class Record:
     """Then `running`, and then `completed`, `stopped` by the scheduler, `failed`, or `unfinished` for now."""
     stage: int = 0
     report: dict[str, Any] = field(default_factory=dict)
-    """The trial's latest: score, std, seed_scores, merit, train_seconds, and a curve or an error."""
+    """The trial's latest: score, std, seed_scores, objective, train_seconds, and a curve or an error."""
     standings: list[float | None] = field(default_factory=list)
     """After each stage, for ASHA to recall."""
     checkpoint: str | None = None
@@ -36,18 +37,18 @@ class Record:
 
     def rank(self) -> tuple[bool, bool, int, float, float]:
         """More is better. A trial that went further beats any that was cut short."""
-        merit, standing = self.report.get("merit"), self.standings[-1] if self.standings else None
-        first, second = (-math.inf if figure is None else figure for figure in (merit, standing))
-        return merit is not None, self.status == "completed", self.stage, first, second
+        objective, standing = self.report.get(OBJECTIVE), self.standings[-1] if self.standings else None
+        first, second = (-math.inf if figure is None else figure for figure in (objective, standing))
+        return objective is not None, self.status == "completed", self.stage, first, second
 
 
-class Ledger:
+class TrialStore:
     def __init__(self, directory: Path, space: Space) -> None:
         self.directory, self.space = directory, space
         self.records: list[Record] = []
         self.seconds = 0.0
         """Spent on trials, in all attempts."""
-        if (file := directory / LEDGER_FILE).exists():
+        if (file := directory / STORE_FILE).exists():
             stored = json.loads(file.read_text(encoding="utf-8"))
             if stored["format"] > FORMAT:
                 raise InputError(f"{file} has format {stored['format']}, from a newer fedrl.")
@@ -92,7 +93,7 @@ class Ledger:
             "seconds": self.seconds,
             "records": [vars(record) for record in self.records],
         }
-        write_text(self.directory / LEDGER_FILE, json.dumps(stored))
+        write_text(self.directory / STORE_FILE, json.dumps(stored))
 
     def write_table(self) -> None:
         seeds = range(self.space.job.seed, self.space.job.seed + self.space.seeds)
@@ -110,15 +111,15 @@ class Ledger:
 class Pace:
     """Spaces out work that goes over all trials, so that its share of the time does not grow with them."""
 
-    def __init__(self, ledger: Ledger, seconds_a_trial: float, least: float = 0.0) -> None:
-        self._ledger, self._seconds_a_trial, self._least = ledger, seconds_a_trial, least
+    def __init__(self, store: TrialStore, seconds_a_trial: float, least: float = 0.0) -> None:
+        self._store, self._seconds_a_trial, self._least = store, seconds_a_trial, least
         self._next = -math.inf
 
     def due(self) -> bool:
         """If it is, the next wait begins."""
         if (now := monotonic()) < self._next:
             return False
-        self._next = now + max(self._seconds_a_trial * len(self._ledger.records), self._least)
+        self._next = now + max(self._seconds_a_trial * len(self._store.records), self._least)
         return True
 
 

@@ -1,4 +1,4 @@
-"""Writing down in the ledger what Tune reports, and telling Tune when to stop."""
+"""The Tune callback that records results in the trial store, and the stopper that ends a search."""
 
 import json
 from collections import defaultdict, deque
@@ -10,29 +10,29 @@ from typing import Any
 from ray import tune
 
 from fedrl.runs.watcher import Watcher
-from fedrl.search.ledger import FINISHED, Ledger, Pace, Record
 from fedrl.search.storage import Shared
+from fedrl.search.trial_store import FINISHED, Pace, Record, TrialStore
 
 RETRIES = 3  # of a trial whose process or node has died
 
 
-class Scribe(tune.Callback):
+class TrialStoreCallback(tune.Callback):
     def __init__(
         self,
-        ledger: Ledger,
+        store: TrialStore,
         storage: Shared,
         watcher: Watcher,
         changed: Callable[[Record], None],
         seconds: float,
     ) -> None:
-        self._ledger, self._storage, self._watcher, self._changed = ledger, storage, watcher, changed
+        self._store, self._storage, self._watcher, self._changed = store, storage, watcher, changed
         self._clock = monotonic()
         self._deadline = self._clock + seconds
         self._records: dict[str, Record] = {}
         self._unclaimed: defaultdict[object, deque[Record]] = defaultdict(deque)
-        for record in ledger.pending():
+        for record in store.pending():
             self._unclaimed[frozenset(record.point.items())].append(record)
-        self._pace, self._unsaved = Pace(ledger, 1e-3), False
+        self._pace, self._unsaved = Pace(store, 1e-3), False
         self._stopping = False
         self._fault: BaseException | None = None
 
@@ -43,7 +43,7 @@ class Scribe(tune.Callback):
         return self._stopping
 
     def close(self) -> None:
-        self._ledger.suspend()
+        self._store.suspend()
         self._save()
         if self._fault is not None:
             raise self._fault
@@ -84,7 +84,7 @@ class Scribe(tune.Callback):
         if trial.trial_id not in self._records:
             waiting = self._unclaimed[frozenset(trial.config.items())]
             self._records[trial.trial_id] = (
-                waiting.popleft() if waiting else self._ledger.add(dict(trial.config))
+                waiting.popleft() if waiting else self._store.add(dict(trial.config))
             )
         return self._records[trial.trial_id]
 
@@ -108,8 +108,8 @@ class Scribe(tune.Callback):
 
     def _save(self) -> None:
         now = monotonic()
-        self._ledger.seconds, self._clock = self._ledger.seconds + now - self._clock, now
-        self._ledger.save()
+        self._store.seconds, self._clock = self._store.seconds + now - self._clock, now
+        self._store.save()
         self._unsaved = False
 
 
