@@ -4,7 +4,6 @@ import gc
 
 from fedrl.cli import results, service, sites  # noqa: F401  (each adds its commands)
 from fedrl.cli.commands import app
-from fedrl.rllib import importing
 
 _OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
@@ -15,7 +14,6 @@ def main() -> None:
     Left alone, it walks over them again and again during start-up, and several more times at exit.
     """
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    importing.one_job_only = True
     try:
         app(prog_name="fedrl")
     finally:

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, ExitStack, nullcontext
 from copy import deepcopy
 from pathlib import Path
 from tempfile import mkdtemp
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from unittest.mock import patch
 
 import ray
@@ -27,14 +27,12 @@ from fedrl.rllib import checkpoint
 from fedrl.rllib.callbacks import announce, make_callbacks
 from fedrl.rllib.config import FastDQNConfig
 from fedrl.rllib.envs import Creator, env_creator
+from fedrl.rllib.module import QModule
 from fedrl.rllib.results import evaluation_results, runner_results, training_results
+from fedrl.rllib.runners import Runners
 from fedrl.runtime.resources import require
 from fedrl.runtime.session import session
 from fedrl.user_code import modules_reached
-
-if TYPE_CHECKING:  # they import torch, which training with no runners can do without
-    from fedrl.rllib.module import QModule
-    from fedrl.rllib.runners import Runners
 
 _MODULE_PATH = f"learner_group/learner/rl_module/{DEFAULT_MODULE_ID}"  # where RLlib's checkpoints have it
 
@@ -45,12 +43,12 @@ class FastDQN(Algorithm):
     config: FastDQNConfig
     metrics: MetricsLogger
     env_creator: Any
-    env_runner_group: "Runners | None"
+    env_runner_group: Runners | None
     agent: Agent
     rows: list[dict[str, Any]]
     """The agent's rows of metrics from the last iteration."""
     _seed: int
-    _module: "QModule | None"
+    _module: QModule | None
     _evaluator: EnvRunner | None
 
     def __init__(self, config: Any = None, *, agent: Agent | None = None, **kwargs: Any) -> None:
@@ -128,13 +126,11 @@ class FastDQN(Algorithm):
         announce("on_evaluate_end", self, evaluation_metrics=result)
         return result
 
-    def get_module(self, module_id: str = DEFAULT_MODULE_ID) -> "QModule":
+    def get_module(self, module_id: str = DEFAULT_MODULE_ID) -> QModule:
         """Its parameters are the live weights, and so change with each iteration."""
         if module_id != DEFAULT_MODULE_ID:
             raise KeyError(f"FastDQN has one module, {DEFAULT_MODULE_ID!r}, and no {module_id!r}.")
         if self._module is None:
-            from fedrl.rllib.module import QModule
-
             self._module = QModule.viewing(self.agent.model, self.agent.runner.env)
             self._refresh_module()
         return self._module
@@ -217,8 +213,6 @@ class FastDQN(Algorithm):
             raise
 
     def _start_runners(self) -> None:
-        from fedrl.rllib.runners import Runners
-
         makers = self.env_creator, type(self.agent.runner.env.unwrapped)
         names = [path.partition(":")[0] for path in self.agent.settings.imports]
         self._held.enter_context(session(modules=modules_reached([*names, *(m.__module__ for m in makers)])))

@@ -3,14 +3,12 @@
 import math
 from collections.abc import Collection
 from statistics import fmean
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ray.rllib.core import DEFAULT_MODULE_ID
 
 from fedrl.algorithms.dqn.agent import Agent
-
-if TYPE_CHECKING:
-    from fedrl.rllib.runners import Runners
+from fedrl.rllib.runners import Runners
 
 
 def _episode_results(returns: Collection[float], lengths: Collection[int]) -> dict[str, Any]:
@@ -31,7 +29,7 @@ def evaluation_results(
     return {"env_runners": scores}
 
 
-def runner_results(runners: "Runners | None") -> dict[str, int]:
+def runner_results(runners: Runners | None) -> dict[str, int]:
     return {
         "num_healthy_workers": runners.num_healthy_remote_workers() if runners else 0,
         "num_remote_worker_restarts": runners.restarts if runners else 0,

@@ -1,10 +1,5 @@
 """The remote env runner, and the fragments that it sends to the agent."""
 
-# ruff: noqa: E402
-from fedrl.rllib.importing import import_rllib
-
-import_rllib()  # in a runner's own process, this module is the first to need it
-
 import random
 from collections.abc import Iterator
 from typing import Any, NamedTuple

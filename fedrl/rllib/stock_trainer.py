@@ -4,6 +4,8 @@ import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
+from importlib import import_module
 
 from fedrl.algorithms.dqn.behaviour import epsilon_schedule, q_model
 from fedrl.algorithms.dqn.episode_stats import STEPS_A_ROW, EpisodeStats
@@ -15,7 +17,6 @@ from fedrl.core.environments import make_env
 from fedrl.core.policy import Policy
 from fedrl.core.sections import Setup
 from fedrl.core.trainer import Metrics, State, Trainer
-from fedrl.rllib.importing import import_rllib
 from fedrl.runtime.session import session
 from fedrl.user_code import user_modules
 
@@ -47,7 +48,7 @@ class StockTrainer(Trainer):
         resources = self.setup.resources
         warn_of_idle_settings(self.settings)
         with (
-            session(address, user_modules(self.setup), import_rllib),
+            session(address, user_modules(self.setup), partial(import_module, "fedrl.rllib.stock")),
             _quiet_and_serial(),
             ExitStack() as stack,
         ):

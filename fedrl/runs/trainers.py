@@ -13,6 +13,10 @@ def trainer_for(job: Job) -> Trainer:
             from fedrl.rllib.stock_trainer import StockTrainer
 
             return StockTrainer(settings, job)
+        case DQNSettings() if job.resources.env_runners:
+            from fedrl.rllib.trainer import RemoteDQNTrainer
+
+            return RemoteDQNTrainer(settings, job)
         case DQNSettings():
             from fedrl.algorithms.dqn.trainer import DQNTrainer
 

@@ -155,13 +155,12 @@ def test_a_run_resumed_in_a_new_process_has_the_same_bits(tmp_path, env, options
     assert policy_bytes(tmp_path / "part") == policy_bytes(whole)
 
 
-def test_the_command_runs_rllib_without_importing_torch(tmp_path):
+def test_a_job_with_no_runners_imports_neither_ray_nor_torch(tmp_path):
     variables = {**os.environ, "PYTHONPROFILEIMPORTTIME": "1"}
     done = command("train", "cartpole", "algorithm.steps=600", "--out", tmp_path, env=variables)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert done.returncode == 0
-    assert "ray.rllib.algorithms.algorithm" in imported
-    assert "torch.nn" not in imported
+    assert imported & {"numba", "ray", "torch"} == {"numba"}
 
 
 def test_a_seed_gives_one_run_in_any_process(tmp_path):
