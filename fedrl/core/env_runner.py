@@ -6,21 +6,14 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Discrete
 from numpy.typing import NDArray
 
 from fedrl.core.environments import Env, optional_model
-from fedrl.core.spaces import MASK_KEY, Layout, valid_actions
+from fedrl.core.spaces import MASK_KEY, Spaces, check_spaces, valid_actions
 from fedrl.core.streams import seed_of
 from fedrl.errors import InputError, NotFiniteError
 
 log = logging.getLogger("fedrl")
-
-
-def discrete_actions(env: Env) -> Any:
-    if not isinstance(env.action_space, Discrete):
-        raise InputError(f"Actions must be Discrete, and this env's are {env.action_space}.")
-    return env.action_space
 
 
 class EnvRunner:
@@ -30,25 +23,14 @@ class EnvRunner:
     """
 
     def __init__(self, env: Env, *stream: object) -> None:
-        actions = discrete_actions(env)
         self.env, self.stream = env, stream
-        self.layout = Layout.of(env.observation_space)
-        self.first_action, self.actions = int(actions.start), int(actions.n)
+        self.spaces = spaces = Spaces.of(env)
+        self.layout, self.first_action, self.actions = spaces.layout, spaces.first_action, spaces.actions
         self._all_valid = np.ones(self.actions, np.bool_)
         self._mask_columns = self.layout.mask_columns
         self.masked = False
         """Whether the env has given an action mask."""
         self.reset(0)
-
-    @cached_property
-    def spaces(self) -> str:
-        last = self.first_action + self.actions - 1
-        return f"actions {self.first_action} to {last} and observations of {self.layout.describe()}"
-
-    def check_spaces(self, spaces: str, whose: str) -> None:
-        """Refuse this env, which is `whose`, for an agent that was built for other `spaces`."""
-        if spaces != self.spaces:
-            raise InputError(f"{whose} env has {self.spaces:.400}, but the agent is for {spaces:.400}.")
 
     def reset(self, episode: int, stream: tuple[object, ...] | None = None) -> None:
         self.episode, self.total = episode, 0.0
@@ -75,7 +57,7 @@ class EnvRunner:
 
     def get_state(self) -> dict[str, Any]:
         return {
-            "spaces": self.spaces,
+            "spaces": str(self.spaces),
             "stream": list(self._seeded_by),
             "episode": self.episode,
             "taken": np.array(self.taken, np.int32),
@@ -87,7 +69,7 @@ class EnvRunner:
 
         That episode keeps the stream that it began with. Later ones take this runner's own.
         """
-        self.check_spaces(state["spaces"], "The checkpoint does not fit: this")
+        check_spaces(self.spaces, "This env", state["spaces"], "the checkpoint's")
         self.reset(state["episode"], tuple(state["stream"]))
         ended = any(any(self.step(action)[1:]) for action in state["taken"].tolist())
         if not ended and np.array_equal(self.observation, state["observation"]):

@@ -1,15 +1,13 @@
 """Scoring a policy by playing episodes."""
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fedrl.core.env_runner import EnvRunner
-
-if TYPE_CHECKING:
-    from fedrl.core.model import Model
+from fedrl.core.streams import seed_of
 
 ENDLESS_EPISODE = 10_000
 """An evaluation cuts episodes here if the env has no time limit of its own."""
@@ -18,10 +16,31 @@ Chooser = Callable[[NDArray[Any], NDArray[np.bool_]], int]
 """(flat observation, mask) -> the action's index from 0."""
 
 
-def greedy_chooser(model: "Model") -> Chooser:
-    from fedrl.tabular.q_learning import first_best  # Numba, which a saved policy can do without
+def chooser(outputs: Callable[[NDArray[Any]], NDArray[Any]], deterministic: bool, *stream: object) -> Chooser:
+    """The first of the best valid actions, or a draw from the softmax over them, which `stream` decides.
 
-    return lambda observation, mask: first_best(model.predict_one(observation), 0, mask)
+    `outputs` gives each action's score for a flat observation, with shape (actions,) or (1, actions).
+    """
+    noise: Iterator[NDArray[np.float64]] | None = None
+
+    def gumbels(actions: int) -> Iterator[NDArray[np.float64]]:
+        rng = np.random.default_rng(seed_of("actions", *stream, bits=63))
+        while True:
+            yield from rng.gumbel(size=(64, actions))
+
+    def choose(observation: NDArray[Any], mask: NDArray[np.bool_]) -> int:
+        nonlocal noise
+        scores = outputs(observation)
+        if not deterministic:  # the Gumbel-max trick
+            noise = noise or gumbels(len(mask))
+            scores = scores.ravel() + next(noise)
+        best = int(scores.argmax())
+        if mask[best]:
+            return best
+        valid = mask.nonzero()[0]
+        return int(valid[scores.take(valid).argmax()])
+
+    return choose
 
 
 def play(

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from fedrl.core.features import Features
 from fedrl.core.saved import Perceptron, SavedModule
-from fedrl.core.spaces import Layout, valid_actions
+from fedrl.core.spaces import Layout, Spaces, valid_actions
 from fedrl.errors import InputError
 from fedrl.storage import archive
 from fedrl.storage.directory import POLICY_FILE
@@ -26,6 +26,10 @@ MAX_BYTES = 8 * 2**30
 class Table:
     scores: NDArray[np.float64]
     """(states, actions)."""
+
+    @property
+    def outputs(self) -> int:
+        return int(self.scores.shape[1])
 
     def __call__(self, layout: Layout, flat: NDArray[Any]) -> NDArray[np.float64]:
         return np.asarray(self.scores[layout.index(flat)])
@@ -47,12 +51,18 @@ class Policy:
     """(states, actions): the valid actions of the finite model that it was trained on."""
     deterministic: bool = True
     """Whether the run's reported score played the best action, and not one drawn from the probabilities."""
+    masked: bool | None = None
+    """Whether its env gave action masks, as `EnvRunner.masked` tells. None: it was not recorded."""
 
     @classmethod
     def tabular(
         cls, observations: Any, actions: Any, scores: NDArray[Any], mask: NDArray[np.bool_], stochastic: bool
     ) -> Self:
         return cls(Layout.of(observations), Table(scores), int(actions.start), stochastic, mask)
+
+    @property
+    def spaces(self) -> Spaces:
+        return Spaces(self.layout, self.first_action, self.scorer.outputs)
 
     def act(self, observation: Any, mask: ArrayLike | None = None) -> int:
         """The best valid action for the env's own observation. `mask` rules out more of them."""
@@ -149,6 +159,7 @@ def _rebuilt(stored: dict[str, Any], file: Path) -> Policy:
         stored["stochastic"],
         stored["mask"],
         stored.get("deterministic", True),
+        stored.get("masked"),
     )
 
 

@@ -22,6 +22,10 @@ class Perceptron:
     """Weights (out, in) and biases."""
     activation: str
 
+    @property
+    def outputs(self) -> int:
+        return len(self.layers[-1][1])
+
     def __call__(self, layout: Layout, flat: NDArray[Any]) -> NDArray[np.float32]:
         layout.check(flat)
         (weight, bias), *deeper = self.layers

@@ -1,6 +1,7 @@
 """Any supported observation as one flat vector. It needs NumPy alone, so a saved policy can carry it."""
 
 import math
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,6 +14,7 @@ from fedrl.errors import InputError
 
 MASK_KEY = "action_mask"
 """In an env's `info`, or in its Dict observation as RLlib has it."""
+_STORAGE = re.compile(r"(?<=observations of )\w+ with ")  # older checkpoints name the type too
 _USUAL_TYPES = frozenset(map(np.dtype, "?bBhHiIlLqQfd"))
 
 
@@ -74,9 +76,9 @@ class Layout:
         raise InputError(f"Expected an observation of numbers with {self._parts}, not {observation!r:.200}.")
 
     def describe(self) -> str:
-        """All that a network and a replay depend on."""
+        """All that a network depends on."""
         ranges = ", ".join(f"{first} to {last} in column {column}" for column, first, last in self._named)
-        return f"{self.dtype} with {self._parts}" + (f" ({ranges})" if ranges else "")
+        return self._parts + (f" ({ranges})" if ranges else "")
 
     def check(self, flat: NDArray[Any]) -> None:
         """The columns must be finite, and within their space where they are names."""
@@ -152,8 +154,9 @@ class Spaces:
 
 def check_spaces(found: Spaces | str, whose: str, expected: Spaces | str, by_whom: str) -> None:
     """The one test of whether an env fits a policy, a checkpoint or another env. Stored spaces are text."""
-    if str(found) != str(expected):
-        raise InputError(f"{whose} has {found!s:.400}, but {by_whom} has {expected!s:.400}.")
+    found, expected = (_STORAGE.sub("", str(spaces), 1) for spaces in (found, expected))
+    if found != expected:
+        raise InputError(f"{whose} has {found:.400}, but {by_whom} has {expected:.400}.")
 
 
 def valid_actions(actions: int, *masks: Any) -> NDArray[np.bool_]:

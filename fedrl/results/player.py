@@ -1,6 +1,7 @@
 """A saved policy at play in an env, and what is noted of each episode."""
 
 from collections import deque
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,11 +9,10 @@ from numpy.typing import NDArray
 
 from fedrl.core.env_runner import EnvRunner
 from fedrl.core.environments import Env
-from fedrl.core.episodes import play
+from fedrl.core.episodes import chooser, play
 from fedrl.core.policy import Policy
-from fedrl.core.spaces import Layout
+from fedrl.core.spaces import check_spaces
 from fedrl.core.streams import seed_of
-from fedrl.errors import InputError
 from fedrl.results.scores import LONGEST_LOOP, STUCK_STEPS, is_stuck
 
 
@@ -29,17 +29,16 @@ class Player:
     """Greedy, but for a chance `epsilon` of a random valid action. `stream` decides the episodes."""
 
     def __init__(self, policy: Policy, stream: tuple[int, int], epsilon: float, env: Env) -> None:
-        self.runner, self._policy, self._epsilon = EnvRunner(env, "eval", *stream), policy, epsilon
+        self.runner, self._epsilon = EnvRunner(env, "eval", *stream), epsilon
         self._rng = np.random.default_rng(seed_of("epsilon", *stream))
-        _check_fit(policy, self.runner)
+        check_spaces(self.runner.spaces, "This env", policy.spaces, "the policy")
+        # The env's mask counts, and not the policy's own, since the env's arguments may have changed.
+        self._choose = chooser(partial(policy.scorer, policy.layout), policy.deterministic, "eval", *stream)
 
     def choose(self, observation: NDArray[Any], mask: NDArray[np.bool_]) -> int:
         if self._epsilon and self._rng.random() < self._epsilon:
             return int(self._rng.choice(np.flatnonzero(mask)))
-        # The env's mask counts, and not the policy's own, since the env's arguments may have changed.
-        scores = self._policy.scorer(self._policy.layout, observation)
-        best = int(scores.argmax())
-        return best if mask[best] else int(np.where(mask, scores, -np.inf).argmax())
+        return self._choose(observation, mask)
 
     def episode(self, number: int) -> Episode:
         seen: deque[NDArray[Any]] = deque(maxlen=STUCK_STEPS + LONGEST_LOOP)
@@ -55,26 +54,4 @@ class Player:
         stuck = not terminated and is_stuck(seen, rewards)
         return Episode(
             total, length, successes[0] if successes else None, stuck, terminated or max(rewards) > 0
-        )
-
-
-def _check_fit(policy: Policy, runner: EnvRunner) -> None:
-    def form(layout: Layout) -> Any:
-        return (
-            layout.paths,
-            layout.shapes,
-            layout.low[layout.categorical].tolist(),
-            layout.high[layout.categorical].tolist(),
-        )
-
-    if form(policy.layout) != form(runner.layout):
-        raise InputError(
-            f"The policy takes observations of {policy.layout.describe()}, "
-            f"and this env gives {runner.layout.describe()}."
-        )
-    actions = len(policy.scorer(policy.layout, runner.observation))
-    if (actions, policy.first_action) != (runner.actions, runner.first_action):
-        raise InputError(
-            f"The policy has {actions} actions from {policy.first_action}, "
-            f"and this env has {runner.env.action_space}."
         )

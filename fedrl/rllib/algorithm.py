@@ -22,7 +22,8 @@ from ray.tune.utils import deep_update
 from fedrl.algorithms.dqn.agent import Agent
 from fedrl.core.env_runner import EnvRunner
 from fedrl.core.environments import Env
-from fedrl.core.episodes import greedy_chooser, play
+from fedrl.core.episodes import chooser, play
+from fedrl.core.spaces import check_spaces
 from fedrl.rllib import checkpoint
 from fedrl.rllib.callbacks import announce, make_callbacks
 from fedrl.rllib.config import FastDQNConfig
@@ -120,9 +121,11 @@ class FastDQN(Algorithm):
         if self._evaluator is None:
             overrides = (self.config["evaluation_config"] or {}).get("env_config", {})
             self._evaluator = EnvRunner(self._make_env(overrides), self._seed, "choose")
-        self._evaluator.check_spaces(self.agent.runner.spaces, "The evaluation")
+        check_spaces(self._evaluator.spaces, "The evaluation env", self.agent.runner.spaces, "the agent")
         episodes = range(int(self.config.evaluation_duration))
-        result = evaluation_results(*play(self._evaluator, greedy_chooser(self.agent.model), episodes))
+        result = evaluation_results(
+            *play(self._evaluator, chooser(self.agent.model.predict_one, True), episodes)
+        )
         announce("on_evaluate_end", self, evaluation_metrics=result)
         return result
 

@@ -7,6 +7,7 @@ from typing import Any
 from pyarrow import fs
 
 from fedrl.algorithms.dqn.agent import Agent
+from fedrl.core.spaces import check_spaces
 from fedrl.errors import InputError
 from fedrl.storage import archive
 from fedrl.storage.s3 import Prefix
@@ -55,6 +56,9 @@ def structure(agent: Agent) -> dict[str, Any]:
 
 
 def check_structure(saved: dict[str, Any], agent: Agent) -> None:
+    check_spaces(
+        agent.runner.spaces, "This env", saved["the env"].removeprefix("one of "), "the checkpoint's"
+    )
     for key, value in structure(agent).items():
-        if saved[key] != value:
+        if key != "the env" and saved[key] != value:
             raise InputError(f"This checkpoint does not fit: {key} is {saved[key]} there, and {value} here.")

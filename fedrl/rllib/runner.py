@@ -16,6 +16,7 @@ from fedrl.algorithms.dqn.behaviour import explore, q_model
 from fedrl.core.env_runner import EnvRunner
 from fedrl.core.episodes import ENDLESS_EPISODE
 from fedrl.core.features import Features
+from fedrl.core.spaces import check_spaces
 from fedrl.rllib.config import FastDQNConfig
 from fedrl.rllib.envs import Creator
 from fedrl.tabular.sampling import random_bits
@@ -32,7 +33,7 @@ class Behaviour(NamedTuple):
     @classmethod
     def of(cls, agent: Agent) -> "Behaviour":
         model = agent.model
-        return cls(model.network.get_state(), model.features, agent.epsilon(), agent.runner.spaces)
+        return cls(model.network.get_state(), model.features, agent.epsilon(), str(agent.runner.spaces))
 
 
 class Chunk(NamedTuple):
@@ -82,7 +83,9 @@ class FastDQNEnvRunner(RLlibEnvRunner):
     def sample(self, *, behaviour: Behaviour | None = None, **kwargs: Any) -> list[Chunk]:
         """A fragment. With no `behaviour`, it comes from the latest network, acting greedily."""
         if behaviour:
-            self._runner.check_spaces(behaviour.spaces, f"Env runner {self.worker_index}'s")
+            check_spaces(
+                self._runner.spaces, f"Env runner {self.worker_index}'s env", behaviour.spaces, "the agent"
+            )
             self._model.network.set_state(behaviour.network)
             self._model.set_features(behaviour.features)
         fragment, end = [], self.num_env_steps_sampled_lifetime + self._length

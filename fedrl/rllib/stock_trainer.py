@@ -16,6 +16,7 @@ from fedrl.core.env_runner import EnvRunner
 from fedrl.core.environments import make_env
 from fedrl.core.policy import Policy
 from fedrl.core.sections import Setup
+from fedrl.core.spaces import check_spaces
 from fedrl.core.trainer import Metrics, State, Trainer
 from fedrl.runtime.session import session
 from fedrl.user_code import user_modules
@@ -32,7 +33,7 @@ class StockTrainer(Trainer):
         with closing(make_env(setup)) as env:
             runner = EnvRunner(env)
             self._examiner = Examiner(setup, q_model(self.settings, runner, setup.seed))
-            self._examiner.runner.check_spaces(runner.spaces, "The evaluation")
+            check_spaces(self._examiner.runner.spaces, "The evaluation env", runner.spaces, "the agent")
         self.reports = self._examiner.reports | {"train_return"}
         self._steps = 0
         self._stats = EpisodeStats(self.settings.episodes, setup.stop.train_return)

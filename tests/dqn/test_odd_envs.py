@@ -86,16 +86,16 @@ def test_an_env_of_other_spaces_can_neither_evaluate_nor_sample_nor_restore(othe
     own = config(lambda context: Still(**context))
     algo = own.copy().evaluation(evaluation_config={"env_config": other}).build_algo()
     for _ in range(2):
-        with pytest.raises(InputError, match=r"The evaluation env has .* but the agent is for"):
+        with pytest.raises(InputError, match=r"The evaluation env has .* but the agent has"):
             algo.evaluate()
     runner = FastDQNEnvRunner(
         config=own, env_creator=lambda _: Still(**other), worker_index=1, seed=0, stream=1
     )
     with pytest.raises(InputError, match="Env runner 1's env has"):
         runner.sample(behaviour=Behaviour.of(algo.agent))
-    with pytest.raises(InputError, match="does not fit: the env is"):
+    with pytest.raises(InputError, match=r"This env has .* but the checkpoint's has"):
         own.copy().environment(env_config=other).build_algo().set_state(algo.get_state())
-    with pytest.raises(InputError, match="does not fit: this env has"):
+    with pytest.raises(InputError, match=r"This env has .* but the checkpoint's has"):
         collected(Still(**other), 1).set_state(algo.agent.get_state())
 
 
@@ -267,3 +267,15 @@ def test_the_best_policy_is_ranked_again_on_another_number_of_episodes(tmp_path)
     assert first[worse] < first[better]
     overrides = ["algorithm.steps=20", f"evaluation.episodes={worse}"]
     assert fedrl.resume(tmp_path / str(better), overrides=overrides).policy_from == 20
+
+
+def test_bounds_are_no_part_of_the_spaces_but_a_replay_must_hold_what_was_stored():
+    def agent(high, value):
+        return collected(Still(Box(0, high, (1,), np.int64), np.array([value])), 1)
+
+    state, wide = agent(9, 7).get_state(), agent(999, 300)
+    with pytest.raises(InputError, match="holds observations of int16, and this env's are uint8"):
+        agent(9, 7).set_state(wide.get_state())
+    state["episode"]["spaces"] = state["episode"]["spaces"].replace("of shape", "of uint8 with shape")
+    wide.set_state(state)
+    assert wide.learner.replay.observations[0] == 7

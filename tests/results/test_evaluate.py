@@ -41,7 +41,7 @@ def test_the_interval_holds_the_exact_chance_and_changed_arguments_count(tmp_pat
     first, again, other = (fedrl.evaluate(tmp_path, episodes=10, seed=seed) for seed in (0, 0, 1))
     assert first == again != other
     for override, message in (
-        ("env.args.map_name=8x8", "this env gives"),
+        ("env.args.map_name=8x8", "This env has .*0 to 63.* but the policy has .*0 to 15"),
         ("algorithm.gamma=0", "no effect"),
     ):
         with pytest.raises(fedrl.InputError, match=message):

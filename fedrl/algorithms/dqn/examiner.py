@@ -9,7 +9,7 @@ import numpy as np
 from fedrl.algorithms.dqn.behaviour import greedy
 from fedrl.core.env_runner import EnvRunner
 from fedrl.core.environments import Env, checksum, make_env, optional_model
-from fedrl.core.episodes import greedy_chooser, score
+from fedrl.core.episodes import chooser, score
 from fedrl.core.features import Features
 from fedrl.core.model import Model
 from fedrl.core.policy import Policy
@@ -21,7 +21,7 @@ _STATES_AT_ONCE = 4096
 
 
 def greedy_scores(model: Model, runner: EnvRunner, episodes: range) -> Metrics:
-    return score(runner, greedy_chooser(model), episodes)
+    return score(runner, chooser(model.predict_one, True), episodes)
 
 
 class Examiner:

@@ -111,6 +111,8 @@ class Replay:
         return {"written": self.written, **arrays}
 
     def set_state(self, state: dict[str, Any]) -> None:
+        if not np.can_cast(stored := state["observations"].dtype, own := self.observations.dtype):
+            raise InputError(f"The checkpoint holds observations of {stored}, and this env's are {own}.")
         self.written = state["written"]
         self.newest = (self.written - 1) % self.capacity
         self.invalid = np.zeros((self.capacity if len(state["invalid"]) else 0, self.n_actions), np.bool_)

@@ -11,6 +11,7 @@ from fedrl.algorithms.dqn.warm_up import warm_up
 from fedrl.core.environments import make_env
 from fedrl.core.policy import Policy
 from fedrl.core.sections import Setup
+from fedrl.core.spaces import check_spaces
 from fedrl.core.trainer import Metrics, State, Trainer, warn_unused
 
 _SWITCHES = {"priority_alpha": "prioritized", "priority_beta": "prioritized", "her_goals": "her"}
@@ -24,7 +25,9 @@ class DQNTrainer(Trainer):
         self.setup = setup
         self.agent = Agent(settings, make_env(setup), setup.seed, setup.stop.train_return)
         self._examiner = Examiner(self.setup, self.agent.model)
-        self._examiner.runner.check_spaces(self.agent.runner.spaces, "The evaluation")
+        check_spaces(
+            self._examiner.runner.spaces, "The evaluation env", self.agent.runner.spaces, "the agent"
+        )
         self.reports = self._examiner.reports | {"train_return"}
 
     @property

@@ -8,10 +8,9 @@ import gymnasium as gym
 import numpy as np
 from numpy.typing import NDArray
 
-from fedrl.core.env_runner import discrete_actions
 from fedrl.core.environments import agent_env, finite_model, optional_model, takes_argument
 from fedrl.core.sections import AgentSpec
-from fedrl.core.spaces import Layout
+from fedrl.core.spaces import Layout, Spaces
 from fedrl.errors import InputError
 from fedrl.job.schema import Job
 from fedrl_envs.mdp import MDP
@@ -61,7 +60,8 @@ def member_of(job: Job, entry: AgentSpec, network: bool) -> Member:
     """A `network` can do without a model that is too large, and a table cannot."""
     try:
         with agent_env(job, entry) as env:
-            spaces = env.observation_space, discrete_actions(env)
+            Spaces.of(env)
+            spaces = env.observation_space, env.action_space
             return Member(str(entry.name), entry, *spaces, (optional_model if network else finite_model)(env))
     except InputError as error:
         raise InputError(f"{entry.name}: {error}") from error

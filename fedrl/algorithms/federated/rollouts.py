@@ -14,7 +14,7 @@ from fedrl.algorithms.federated.rules import Vector
 from fedrl.algorithms.federated.settings import FederatedSettings
 from fedrl.core.env_runner import EnvRunner
 from fedrl.core.environments import Env
-from fedrl.core.episodes import greedy_chooser, score
+from fedrl.core.episodes import chooser, score
 from fedrl.core.model import Model
 from fedrl.core.streams import seed_of
 from fedrl.errors import InputError, NotFiniteError
@@ -81,7 +81,7 @@ class Rollouts:
         try:
             scores = score(
                 runner,
-                greedy_chooser(model),
+                chooser(model.predict_one, True),
                 range(request.first_episode, request.first_episode + request.episodes),
             )
         except NotFiniteError:
