@@ -126,7 +126,7 @@ def play_job(
         if progress:
             progress(latest)
 
-    with explained_failures(directory), watching(directory.location, callback, checked) as watcher:
+    with explained_failures(job, directory), watching(callback, checked) as watcher:
         if job.search:
             from fedrl.search.search import run_search
 
@@ -135,6 +135,5 @@ def play_job(
             return train_seeds(job, directory, address, watcher)
         with Run.opened(job, directory, address) as run:
             while not run.done:
-                watcher.heed(run.loop.progress())
                 watcher.report(run.step(), run.loop.progress())
             return run.finish()

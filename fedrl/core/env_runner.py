@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from fedrl.core.environments import Env, optional_model
 from fedrl.core.spaces import MASK_KEY, Spaces, check_spaces, valid_actions
+from fedrl.core.stopping import check_stop
 from fedrl.core.streams import seed_of
 from fedrl.errors import InputError, NotFiniteError
 
@@ -42,6 +43,7 @@ class EnvRunner:
 
     def step(self, action: int) -> tuple[float, bool, bool]:
         """The reward, and whether the episode was terminated, or truncated."""
+        check_stop()
         observation, paid, terminated, truncated, info = self.env.step(self.first_action + action)
         reward = float(paid)
         if not math.isfinite(reward):
@@ -55,13 +57,14 @@ class EnvRunner:
             self.mask = self._read_mask(terminated or truncated)
         return reward, bool(terminated), bool(truncated)
 
-    def get_state(self) -> dict[str, Any]:
+    def get_state(self, cut: bool = False) -> dict[str, Any]:
+        """`cut` says that a step or a reset was interrupted, and may have left half an observation."""
         return {
             "spaces": str(self.spaces),
             "stream": list(self._seeded_by),
             "episode": self.episode,
             "taken": np.array(self.taken, np.int32),
-            "observation": self.observation.copy(),
+            "observation": None if cut else self.observation.copy(),
         }
 
     def set_state(self, state: dict[str, Any]) -> bool:
@@ -72,7 +75,9 @@ class EnvRunner:
         check_spaces(self.spaces, "This env", state["spaces"], "the checkpoint's")
         self.reset(state["episode"], tuple(state["stream"]))
         ended = any(any(self.step(action)[1:]) for action in state["taken"].tolist())
-        if not ended and np.array_equal(self.observation, state["observation"]):
+        if not ended and (
+            state["observation"] is None or np.array_equal(self.observation, state["observation"])
+        ):
             return True
         log.warning(
             "The env does not follow reset(seed=...), or is not the one that was saved, "

@@ -37,6 +37,8 @@ class Trainer(ABC):
     """What `position` counts. Its plural is the key of the position in metrics and results."""
     reports: frozenset[str] = frozenset()
     """The keys of `stop` that this run's metrics can meet."""
+    whole = True
+    """Whether the state may be saved after `Interrupted` has come out of one of these methods."""
 
     @property
     @abstractmethod
@@ -54,6 +56,10 @@ class Trainer(ABC):
     @abstractmethod
     def advance(self, until: int) -> list[Metrics]:
         """Train up to this position. Neither the outcome nor the rows may depend on how a run is cut up."""
+
+    def take_rows(self) -> list[Metrics]:
+        """After an `advance` that was interrupted: the rows of the training that it has kept."""
+        return []
 
     def flush(self) -> Metrics:
         """When the run stops: the metrics that no row has carried yet."""

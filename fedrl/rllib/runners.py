@@ -11,6 +11,7 @@ from ray.rllib.env.env_runner_group import EnvRunnerGroup
 from ray.util.placement_group import get_current_placement_group
 
 from fedrl.algorithms.dqn.agent import Agent
+from fedrl.core.stopping import wait_for
 from fedrl.errors import RunError
 from fedrl.rllib.config import FastDQNConfig
 from fedrl.rllib.envs import Creator
@@ -66,7 +67,9 @@ class Runners(EnvRunnerGroup):
     def _next_fragment(self) -> list[Chunk]:
         while True:
             self._ask_the_idle()
-            [ready], _ = ray.wait(list(self._asked))
+            [ready] = wait_for(
+                lambda seconds: ray.wait(list(self._asked), timeout=seconds)[0], lambda: "the env runners"
+            )
             index = self._asked.pop(ready)
             try:
                 fragment: list[Chunk] = ray.get(ready)

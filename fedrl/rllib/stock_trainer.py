@@ -17,6 +17,7 @@ from fedrl.core.environments import make_env
 from fedrl.core.policy import Policy
 from fedrl.core.sections import Setup
 from fedrl.core.spaces import check_spaces
+from fedrl.core.stopping import check_stop
 from fedrl.core.trainer import Metrics, State, Trainer
 from fedrl.runtime.session import session
 from fedrl.user_code import user_modules
@@ -39,6 +40,7 @@ class StockTrainer(Trainer):
         self._stats = EpisodeStats(self.settings.episodes, setup.stop.train_return)
         self._schedule = epsilon_schedule(self.settings)
         self._restored: State | None = None
+        self._rows: list[Metrics] = []
 
     @property
     def position(self) -> int:
@@ -73,11 +75,15 @@ class StockTrainer(Trainer):
         return self._stats.finished
 
     def advance(self, until: int) -> list[Metrics]:
-        rows = []
         while self._steps < until and not self.finished():
+            check_stop()
             self._burst(min(until, self._next(self.settings.train_every), self._next(STEPS_A_ROW)))
             if self._steps % STEPS_A_ROW == 0:
-                rows.append(self.flush())
+                self._rows.append(self.flush())
+        return self.take_rows()
+
+    def take_rows(self) -> list[Metrics]:
+        rows, self._rows = self._rows, []
         return rows
 
     def flush(self) -> Metrics:

@@ -7,13 +7,14 @@ from time import monotonic
 from typing import NamedTuple
 
 from fedrl.core.environments import import_user_modules
+from fedrl.core.stopping import exit_as_error
 from fedrl.core.trainer import Metrics, Progress, State, Trainer
-from fedrl.errors import InputError
+from fedrl.errors import InputError, Interrupted
 from fedrl.job.schema import Job
 from fedrl.runs.clock import CheckpointClock
 from fedrl.runs.trainers import trainer_for
 
-CHUNK_SECONDS = 0.2  # about how long a signal or the progress bar waits
+CHUNK_SECONDS = 0.2  # about how long the progress bar waits
 EVALUATIONS = 20  # in a run, by default
 
 
@@ -26,6 +27,7 @@ class Outline(NamedTuple):
 
 
 class Loop:
+    @exit_as_error()
     def __init__(self, job: Job, build: Callable[[Job], Trainer] | None = None) -> None:
         """`build` makes the trainer, in place of the one that the algorithm names."""
         import_user_modules(job)
@@ -42,6 +44,8 @@ class Loop:
         self.latest: Metrics = {}
         self.train_seconds = 0.0
         self._chunk = 1
+        self._held: list[Metrics] | None = None
+        """The rows of a chunk whose evaluation, if one is due, is still to come."""
         self._evaluated = False
         self.clock = CheckpointClock(job.checkpoint.seconds)
         self._targets: dict[str, float] = job.stop.model_dump(exclude_none=True, exclude={"seconds"})
@@ -52,21 +56,14 @@ class Loop:
             if not job.evaluation.every and key != "train_return":
                 raise InputError(f"stop.{key} needs evaluations: set evaluation.every above 0.")
 
+    @exit_as_error()
     def advance(self, limit: int | None = None) -> list[Metrics]:
         """Train for a moment, never past an evaluation or a checkpoint, and return the new metrics."""
-        start = self.trainer.position
-        marks = [start - start % every + every for every in self._intervals() if every]
-        began = monotonic()
-        rows = self.trainer.advance(min(start + self._chunk, limit or self.budget or sys.maxsize, *marks))
-        seconds = monotonic() - began
-        self.train_seconds += seconds
-        position = self.trainer.position
-        self._chunk = max(
-            1, min(4 * self._chunk, int((position - start) * CHUNK_SECONDS / max(seconds, 1e-6)))
-        )
-
-        if self._at(self.job.evaluation.every) or self.stopped_by():
-            self._present_row(rows).update(self._evaluate())
+        rows = self._held = self._train(limit) if self._held is None else self._held
+        if self._at(self.job.evaluation.every) or self._reason_to_stop():
+            scores = self._evaluate()
+            self._present_row(rows).update(scores)
+        self._held = None
         for row in rows:
             self.latest.update(row)
         if self.stopped_by() and (rest := self.trainer.flush()):
@@ -76,6 +73,24 @@ class Loop:
 
     def stopped_by(self) -> str | None:
         """The key of `stop` that has been met, or "budget", or None while the run should go on."""
+        return self._reason_to_stop() if self._held is None else None
+
+    def _train(self, limit: int | None) -> list[Metrics]:
+        start, began = self.trainer.position, monotonic()
+        marks = [start - start % every + every for every in self._intervals() if every]
+        try:
+            rows = self.trainer.advance(min(start + self._chunk, limit or self.budget or sys.maxsize, *marks))
+        except Interrupted:
+            if self.trainer.position > start:
+                self._held = self.trainer.take_rows()
+            raise
+        finally:
+            self.train_seconds += (seconds := monotonic() - began)
+        rate = (self.trainer.position - start) / max(seconds, 1e-6)
+        self._chunk = max(1, min(4 * self._chunk, int(rate * CHUNK_SECONDS)))
+        return rows
+
+    def _reason_to_stop(self) -> str | None:
         for key, target in () if self.latest.get("unscored") else self._targets.items():
             score = self.latest.get(key)
             if score is not None and (score <= target if key == "gap" else score >= target):
@@ -93,6 +108,7 @@ class Loop:
         met = self.stopped_by() in self._targets
         return 1 - self.trainer.position / self.budget if met and self.budget else 0.0
 
+    @exit_as_error()
     def summary(self) -> Metrics:
         return {"budget_left": self.budget_left(), **self.trainer.summary()}
 
@@ -117,8 +133,10 @@ class Loop:
             "fingerprint": self._fingerprint,
             "train_seconds": self.train_seconds,
             "latest": self.latest,
+            "held": self._held,
         }
 
+    @exit_as_error()
     def set_state(self, state: State) -> None:
         if state["fingerprint"] != self._fingerprint:
             raise InputError(
@@ -126,12 +144,14 @@ class Loop:
             )
         self.trainer.set_state(state["trainer"])
         self.train_seconds, self.latest = state["train_seconds"], state["latest"]
+        self._held = state.get("held")
         if self.budget and self.trainer.position > self.budget:
             raise InputError(
                 f"algorithm.{self.job.algorithm.budget_keys[0]} cannot be {self.budget}: "
                 f"the run is already at {self.trainer.position}."
             )
 
+    @exit_as_error()
     def close(self) -> None:
         self.trainer.close()
 

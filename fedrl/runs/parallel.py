@@ -1,13 +1,16 @@
 """Run generators side by side, in Ray actors on this machine, and relay what they yield."""
 
 import logging
+import secrets
 from collections import deque
 from collections.abc import Callable, Generator
 from contextlib import suppress
 from logging.handlers import BufferingHandler
+from pathlib import Path
 from typing import Any, TypeVar
 
 from fedrl.core.environments import env_spec, register
+from fedrl.core.stopping import stoppable, wait_for
 from fedrl.errors import RunError
 from fedrl.job.schema import Job
 from fedrl.runtime.session import session
@@ -16,10 +19,14 @@ from fedrl.user_code import user_modules
 Item = TypeVar("Item")
 log = logging.getLogger("fedrl")
 
+_CLOSING_SECONDS = 30.0  # for checkpoints, after which a worker counts as stuck in native code
+
 
 class Worker:
-    def __init__(self, spec: Any) -> None:
+    def __init__(self, spec: Any, stop_file: Path) -> None:
+        """A busy actor takes no call, so a file asks it to stop."""
         register(spec)
+        self._stop_file = stop_file
         self._warnings = BufferingHandler(1000)
         logging.getLogger("fedrl").addHandler(self._warnings)
 
@@ -29,19 +36,30 @@ class Worker:
 
     def advance(self) -> tuple[Any, list[str]]:
         """The next item, or None at the end, and the warnings on the way."""
-        item = next(self._items, None)
+        item = None
+        with suppress(KeyboardInterrupt), stoppable(self._stop_file.exists):
+            item = next(self._items, None)
         warnings = [record.getMessage() for record in self._warnings.buffer]
         self._warnings.flush()
         return item, warnings
 
     def close(self) -> None:
-        self._items.close()
+        with stoppable(self._stop_file.exists):
+            self._items.close()
 
 
 def in_parallel(
-    function: Callable[..., Generator[Item]], calls: list[tuple[Any, ...]], job: Job, address: str | None
+    function: Callable[..., Generator[Item]],
+    calls: dict[str, tuple[Any, ...]],
+    job: Job,
+    address: str | None,
+    folder: Path,
 ) -> Generator[Item]:
-    """Items as they come. Actors are reused, and closing this closes the generators that are under way."""
+    """Items as they come. Actors are reused, and closing this closes the generators that are under way.
+
+    `calls` has the arguments of each, by its name.
+    """
+    stop_file = folder / f".stop-{secrets.token_hex(4)}"
     with session(address, user_modules(job)):
         import ray
         from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
@@ -51,26 +69,37 @@ def in_parallel(
         strategy = NodeAffinitySchedulingStrategy(here, soft=False)
         remote = ray.remote(Worker).options(num_cpus=0, scheduling_strategy=strategy)
         count = min(len(calls), max(int(cores / (job.resources.cpus or 1)), 1))
-        workers: list[Any] = [remote.remote(env_spec(job)) for _ in range(count)]
-        waiting = deque(calls)
-        busy = {worker.begin.remote(function, waiting.popleft()): worker for worker in workers}
+        workers: list[Any] = [remote.remote(env_spec(job), stop_file) for _ in range(count)]
+        waiting, busy = deque(calls), {}
+
+        def begin(worker: Any) -> None:
+            name = waiting.popleft()
+            busy[worker.begin.remote(function, calls[name])] = worker, name
+
         try:
+            for worker in workers:
+                begin(worker)
             while busy:
-                [ready], _ = ray.wait(list(busy))
-                worker = busy.pop(ready)
+                [ready] = wait_for(
+                    lambda seconds: ray.wait(list(busy), timeout=seconds)[0],
+                    lambda: ", ".join(name for _, name in busy.values()),
+                )
+                worker, name = busy.pop(ready)
                 item, warnings = ray.get(ready)
                 for warning in warnings:
                     log.warning("%s", warning)
                 if item is not None:
-                    busy[worker.advance.remote()] = worker
+                    busy[worker.advance.remote()] = worker, name
                     yield item
                 elif waiting:
-                    busy[worker.begin.remote(function, waiting.popleft())] = worker
+                    begin(worker)
         except ray.exceptions.RayActorError as error:
             raise RunError(f"A worker was lost, and `fedrl resume` can go on. {error}") from error
         finally:
-            for closed in [worker.close.remote() for worker in busy.values()]:
-                with suppress(ray.exceptions.RayError):
-                    ray.get(closed)
+            if closing := [worker.close.remote() for worker, _ in busy.values()]:
+                with suppress(OSError):
+                    stop_file.touch()
+                ray.wait(closing, num_returns=len(closing), timeout=_CLOSING_SECONDS)
+                stop_file.unlink(missing_ok=True)
             for worker in workers:
                 ray.kill(worker)

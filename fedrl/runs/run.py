@@ -2,14 +2,16 @@
 
 import logging
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import Self
 
 from threadpoolctl import threadpool_limits
 
 from fedrl import __version__
 from fedrl.core.policy import save_policies
+from fedrl.core.stopping import check_stop, exit_as_error
 from fedrl.core.trainer import Metrics, Trainer
+from fedrl.errors import Interrupted
 from fedrl.job.fixed import check_same_training, fixed_settings
 from fedrl.job.load import dump_job
 from fedrl.job.schema import Job
@@ -52,7 +54,7 @@ class Run:
         checkpoint = directory.load_checkpoint() if resuming else None
         if checkpoint:
             check_same_training(checkpoint["settings"], job)
-        with closing(Loop(job, build)) as loop:
+        with closing(Loop(job, build)) as loop, ExitStack() as stack:
             run, metrics_bytes = cls(loop, directory), 0
             if checkpoint:
                 loop.set_state(checkpoint)
@@ -63,17 +65,21 @@ class Run:
                 if (met := loop.stopped_by()) in job.stop.model_fields_set:
                     log.warning("The run has already met stop.%s. To train on, add stop.%s=null.", met, met)
             # One BLAS thread, as in the actors, makes the bits the same wherever the work runs.
-            with threadpool_limits(1), loop.trainer.running(address):
-                directory.begin(dump_job(loop.job), metrics_bytes)
-                run._events = Events(directory.path, loop.position_key, loop.trainer.position)
-                run._record("running")
-                try:
-                    yield run
-                except BaseException as error:
-                    with suppress(OSError):
-                        run._leave(error)
-                    raise
-                run._leave(None)
+            stack.enter_context(threadpool_limits(1))
+            with exit_as_error():
+                stack.enter_context(loop.trainer.running(address))
+            directory.begin(dump_job(loop.job), metrics_bytes)
+            run._events = Events(directory.path, loop.position_key, loop.trainer.position)
+            run._record("running")
+            try:
+                yield run
+            except BaseException as error:
+                with suppress(OSError):
+                    run._leave(error)
+                if isinstance(error, Interrupted) and not error.args and run._whole:
+                    error.args = (f"Stopped at {loop.progress().unit} {loop.trainer.position}.",)
+                raise
+            run._leave(None)
 
     @property
     def done(self) -> bool:
@@ -81,14 +87,14 @@ class Run:
 
     def step(self) -> list[Metrics]:
         """Train for a moment, and return the new rows of metrics."""
-        self._whole = False
-        rows = self.loop.advance()
-        self.directory.append_metrics(rows)
-        self._events.add(rows)
-        if self.loop.checkpoint_due() and not self.done:
-            with self.loop.clock.saving():
-                self.save()
-        self._whole = True
+        check_stop()
+        with self._changing():
+            rows = self.loop.advance()
+            self.directory.append_metrics(rows)
+            self._events.add(rows)
+            if self.loop.checkpoint_due() and not self.done:
+                with self.loop.clock.saving():
+                    self.save()
         return rows
 
     def save(self, concluding: bool = False) -> None:
@@ -101,14 +107,24 @@ class Run:
         self._record("running")
 
     def finish(self, stopped_by: str | None = None) -> Result:
-        self._whole = False
-        self.save(concluding=True)
-        self.loop.trainer.write_extras(self.directory.path)
-        summary = self.loop.summary()
-        result = self._record("completed", stopped_by=stopped_by or self.loop.stopped_by(), **summary)
-        self._finished = True
+        with self._changing(), exit_as_error():
+            self.save(concluding=True)
+            self.loop.trainer.write_extras(self.directory.path)
+            summary = self.loop.summary()
+            result = self._record("completed", stopped_by=stopped_by or self.loop.stopped_by(), **summary)
+            self._finished = True
         leave_report(self.directory.path)
         return result
+
+    @contextmanager
+    def _changing(self) -> Iterator[None]:
+        self._whole = False
+        try:
+            yield
+        except Interrupted:
+            self._whole = self.loop.trainer.whole
+            raise
+        self._whole = True
 
     def _leave(self, error: BaseException | None) -> None:
         if self._finished:

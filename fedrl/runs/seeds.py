@@ -8,6 +8,7 @@ from pathlib import Path
 from statistics import fmean, median, stdev
 from typing import NamedTuple
 
+from fedrl.core.stopping import check_stop
 from fedrl.core.trainer import Metrics, Progress
 from fedrl.errors import InputError, RunError
 from fedrl.job.load import dump_job
@@ -133,7 +134,7 @@ def _follow(stream: Iterable[News], jobs: list[Job], watcher: Watcher) -> dict[i
         progress = Progress(len(results), len(jobs), "seed", latest, fmean(shares.values()))
         watcher.report([{"seed": news.seed, **row} for row in news.rows], progress)
         if len(results) < len(jobs):
-            watcher.heed(progress)
+            check_stop()
     return results
 
 
@@ -143,7 +144,9 @@ def _news(jobs: list[Job], parent: Path, address: str | None) -> Generator[News]
     if jobs[0].fits_one_process and len(jobs) > 1:
         jobs = [job.in_one_process() for job in jobs]
         if cores > 1 or address is not None:
-            yield from in_parallel(run_seed, [(job, parent) for job in jobs], jobs[0], address)
+            yield from in_parallel(
+                run_seed, {f"seed {job.seed}": (job, parent) for job in jobs}, jobs[0], address, parent
+            )
             return
     with _one_ray(jobs[0], address):
         for job in jobs:

@@ -2,12 +2,12 @@
 
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
 
 @contextmanager
-def stop_requests() -> Iterator[threading.Event]:
+def stop_requests(on_request: Callable[[], object] = bool) -> Iterator[threading.Event]:
     """The first signal sets the event. A second one interrupts at once."""
     requested = threading.Event()
 
@@ -15,6 +15,7 @@ def stop_requests() -> Iterator[threading.Event]:
         if requested.is_set():
             raise KeyboardInterrupt
         requested.set()
+        on_request()
 
     with ExitStack() as restore:
         if threading.current_thread() is threading.main_thread():

@@ -37,9 +37,7 @@ class TrialStoreCallback(tune.Callback):
         self._fault: BaseException | None = None
 
     def over(self) -> bool:
-        self._stopping |= (
-            self._watcher.stop.is_set() or monotonic() >= self._deadline or self._fault is not None
-        )
+        self._stopping |= self._watcher.stop.asked or monotonic() >= self._deadline or self._fault is not None
         return self._stopping
 
     def close(self) -> None:

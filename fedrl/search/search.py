@@ -5,6 +5,7 @@ from collections import Counter
 from functools import partial
 from importlib import import_module
 
+from fedrl.core.stopping import check_stop
 from fedrl.core.trainer import Progress
 from fedrl.errors import RunError
 from fedrl.job.load import dump_job
@@ -44,8 +45,8 @@ def run_search(job: Job, directory: RunDirectory, address: str | None, watcher: 
         try:
             search.record("running")
             run_trials(store, search.objective, bundles, storage, watcher, search.changed)
-            watcher.report([], progress := search.progress())
-            watcher.heed(progress)
+            watcher.report([], search.progress())
+            check_stop()
             winner = search.winner()
             if space.tune.scheduler == "pbt" and winner.checkpoint and storage.exists(winner.checkpoint):
                 policy = storage.read(f"{winner.checkpoint}/{POLICY_FILE}")

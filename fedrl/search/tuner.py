@@ -27,6 +27,7 @@ from fedrl.silence import silenced
 _SETTINGS = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
+    "TUNE_FORCE_TRIAL_CLEANUP_S": "1",  # a trial whose env hangs cannot hold up a stop
     "TUNE_GLOBAL_CHECKPOINT_S": "86400",  # the trial store is what a search resumes from
     "TUNE_WARN_EXCESSIVE_EXPERIMENT_CHECKPOINT_SYNC_THRESHOLD_S": "0",
     "RAY_AIR_NEW_OUTPUT": "0",

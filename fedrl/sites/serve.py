@@ -60,7 +60,7 @@ def serve(
     path = local_only(out)
     stored = path / SITES_FILE
     claim = RunDirectory.reopen(path) if stored.exists() else RunDirectory.create(path)
-    with claim as directory, watching(directory.path, callback, progress) as watcher:
+    with claim as directory, watching(callback, progress) as watcher:
         if stored.exists() and (finished := _finished(directory, loaded)):
             return finished
 
@@ -111,7 +111,7 @@ def _step(run: Run) -> list[Metrics]:
 
 
 def _heed(watcher: Watcher) -> None:
-    if watcher.stop.is_set():
+    if watcher.stop.asked:
         raise Interrupted("Stopped. The same command goes on, and the sites wait for it.")
 
 

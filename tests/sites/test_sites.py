@@ -150,21 +150,21 @@ def test_the_commands_end_with_the_same_bits_though_a_site_and_then_the_server_a
 @pytest.mark.parametrize("kind", [Task.UPDATE, Task.SCORE])
 def test_a_server_that_is_stopped_while_it_waits_repeats_no_finished_step(tmp_path, monkeypatch, kind):
     job = {**random_job(1, rounds=6), "evaluation": {"every": 1}}
-    stop, released, answer = Event(), Event(), _Site._answer
+    asks, released, answer = [], Event(), _Site._answer
 
     def stalling(site, task):
         if task.kind == kind and (tmp_path / "server/metrics.jsonl").read_text().count("\n") == 3:
             if not released.is_set():
-                stop.set()
+                asks[0]()
             released.wait(60)
         return answer(site, task)
 
     monkeypatch.setattr(_Site, "_answer", stalling)
-    monkeypatch.setattr("fedrl.runs.watcher.stop_requests", lambda: nullcontext(stop))
+    monkeypatch.setattr("fedrl.runs.watcher.stop_requests", lambda ask: nullcontext(asks.append(ask)))
     with serving(job, tmp_path) as running:
         running.join(0)
         assert isinstance(running.server.exception(120), Interrupted)
-        stop.clear(), released.set()
+        released.set()
         with pytest.raises(fedrl.InputError, match="gamma"):  # and the site waits on
             running.serve(overrides=["algorithm.gamma=0.5"])
         assert running.serve().resumed_from == 3

@@ -15,6 +15,7 @@ from fedrl.algorithms.dqn.settings import DQNSettings
 from fedrl.core.env_runner import EnvRunner
 from fedrl.core.environments import Env
 from fedrl.core.features import Features
+from fedrl.errors import Interrupted
 from fedrl.tabular.sampling import random_bits
 
 
@@ -33,6 +34,8 @@ class Agent:
         self._key = np.uint64(random_bits(seed, 0))
         self._rows: list[dict[str, Any]] = []
         self._adopted = False
+        self._cut: str | None = None
+        """The call of the env that was interrupted."""
         self._begin_own()
 
     @property
@@ -54,12 +57,18 @@ class Agent:
         runner, model, stats = self.runner, self.model, self.stats
         while self.steps < until and not stats.finished:
             action = explore(model, runner, self.epsilon(), self._key, self.steps)
-            reward, terminated, truncated = runner.step(action)
+            try:
+                reward, terminated, truncated = runner.step(action)
+            except Interrupted:
+                self._cut = "step"
+                raise
             episode = (runner.total, len(runner.taken)) if terminated or truncated else None
             mask = runner.mask if runner.masked else None
             self.observe(action, reward, terminated, runner.observation, mask, episode)
             if episode:
+                self._cut = "reset"
                 runner.reset(runner.episode + 1)
+                self._cut = None
                 self._begin_own()
 
     def epsilon(self) -> float:
@@ -110,7 +119,8 @@ class Agent:
         return {
             "learner": self.learner.get_state(),
             "features": asdict(self.model.features),
-            "episode": self.runner.get_state(),
+            "episode": self.runner.get_state(cut=self._cut is not None),
+            "resetting": self._cut == "reset",
             "counts": [self.steps, self._adopted],
             "tally": self.stats.get_state(),
             "recent_lengths": list(self.recent_lengths),
@@ -125,7 +135,9 @@ class Agent:
         self.recent_lengths, self._rows = deque(state["recent_lengths"], RECENT_EPISODES), []
         own = self.runner.observation.astype(replay.observations.dtype)
         # After steps made elsewhere, the newest observation is not from this env.
-        if not (followed and np.array_equal(replay.observations[replay.newest], own)):
+        if state.get("resetting") or not (
+            followed and np.array_equal(replay.observations[replay.newest], own)
+        ):
             self._begin_own()
 
     def _begin_own(self) -> None:

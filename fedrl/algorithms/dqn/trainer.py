@@ -48,6 +48,9 @@ class DQNTrainer(Trainer):
         self.agent.collect(until)
         return self.agent.take_rows()
 
+    def take_rows(self) -> list[Metrics]:
+        return self.agent.take_rows()
+
     def flush(self) -> Metrics:
         return self.agent.close_row()
 

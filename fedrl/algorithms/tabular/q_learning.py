@@ -128,12 +128,12 @@ class OnEnv(_QLearning):
         self.runner = EnvRunner(env, setup.seed, "train")
         check_table(states, self.runner.actions, settings.budget or _ENV_STEPS)
         super().__init__(settings, setup, env, np.ones((states, self.runner.actions), np.bool_), _ENV_STEPS)
-        self.shared = np.zeros(3)
+        self.shared, self._cut = np.zeros(3), False
         self.examiner = EnvRunner(make_env(setup), setup.seed, "evaluate")
 
     def advance(self, until: int) -> list[Metrics]:
         runner, index, table = self.runner, self.runner.layout.index, self.table
-        state = index(runner.observation)
+        state, self._cut = index(runner.observation), True
         for step in range(self.steps, until):
             action = choose(table.q, state, runner.mask, self.epsilon, self.key, step)
             reward, terminated, truncated = runner.step(action)
@@ -144,10 +144,11 @@ class OnEnv(_QLearning):
                 future = best_value(table.q, state, runner.mask)
             target = reward + self.gamma * future
             learn_centred(*table, self.shared, before, action, target, terminated, self.gamma, self.lr, step)
+            self.steps = step + 1
             if terminated or truncated:
                 runner.reset(runner.episode + 1)
                 state = index(runner.observation)
-        self.steps = until
+        self._cut = False
         return []
 
     def evaluate(self) -> Metrics:
@@ -162,7 +163,7 @@ class OnEnv(_QLearning):
         }
 
     def get_state(self) -> State:
-        return {**super().get_state(), "shared": self.shared, "episode": self.runner.get_state()}
+        return {**super().get_state(), "shared": self.shared, "episode": self.runner.get_state(self._cut)}
 
     def set_state(self, state: State) -> None:
         super().set_state(state)
