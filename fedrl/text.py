@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 
@@ -58,6 +58,7 @@ class Figure(NamedTuple):
 SCORES = {
     "score": Figure("best score", number),
     "value": Figure("value", number),
+    "value_within_limit": Figure("in time", number, "is the value up to the env's time limit"),
     "optimal_value": Figure("optimum", number),
     "gap": Figure("gap", number),
     "gap_closed": Figure("gap closed", percent, "of the way from the uniform policy to the optimum"),
@@ -81,6 +82,7 @@ EFFORT = {
 _AGENT_COLUMNS = {
     "weight": Figure("weight", "{:.3g}".format),
     "value": Figure("value", number),
+    "value_within_limit": SCORES["value_within_limit"],
     "mean_value": Figure("on all rewards", number),
     "eval_return": Figure("return", number),
     "mean_eval_return": Figure("on all rewards", number),
@@ -90,10 +92,17 @@ _AGENT_COLUMNS = {
     "dropped_rounds": Figure("dropped rounds", count),
 }
 _SEED_COLUMNS = {
-    **{key: SCORES[key] for key in ("value", "gap", "eval_return", "success_rate")},
+    **{key: SCORES[key] for key in ("value", "value_within_limit", "gap", "eval_return", "success_rate")},
     **{key: EFFORT[key] for key in ("rounds", "episodes", "env_steps")},
 }
 COLUMNS = {"agent": _AGENT_COLUMNS, "seed": _SEED_COLUMNS}
+
+
+def scores_of(results: Sequence[Mapping[str, Any]], key: str) -> list[Any]:
+    """One score of each run that has it. A run leaves out a `value_within_limit` that is its `value`."""
+    if key == "value_within_limit" and any(key in result for result in results):
+        results = [{key: result.get("value"), **result} for result in results]
+    return [result[key] for result in results if result.get(key) is not None]
 
 
 def effort_of(result: Mapping[str, Any]) -> str:

@@ -2,13 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from hashlib import sha256
+from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-_SAME = 1e-12
-"""Probabilities this close differ only by floating-point error."""
+_RESOLUTION = 2.0**-22
+"""About the least change of a probability that the digest of the dynamics sees."""
+_DIGESTED: WeakValueDictionary[tuple[int, ...], "MDP"] = WeakValueDictionary()
+"""By the ids of its arrays, a model that has its digest. Others with those arrays take it from there."""
 
 
 class ModelTooLargeError(ValueError):
@@ -40,6 +45,8 @@ class MDP:
     """What the user calls each state. None: its observation."""
     action_labels: Sequence[str] | None = None
     """What the user calls each action. None: its number."""
+    time_limit: int | None = None
+    """The steps after which the env truncates an episode. `model_of` sets it, and solvers ignore it."""
 
     @property
     def states(self) -> int:
@@ -57,19 +64,29 @@ class MDP:
         """The actions' labels, or else their indices as text."""
         return _names(self.action_labels, self.actions)
 
+    @cached_property
+    def dynamics_digest(self) -> bytes:
+        """8 bytes that stand for the transitions, mask and start, however rows are ordered or shared.
+
+        It hashes three rounded random projections. Were each probability rounded, a large model would
+        always have one so near a boundary that floating-point error could tip it over.
+        """
+        arrays = self.rows, self.row_of, self.mask, self.initial
+        if (first := _DIGESTED.setdefault(tuple(map(id, arrays)), self)) is not self:
+            return first.dynamics_digest
+        rng, projections = np.random.default_rng(0), []
+        for _ in range(3):
+            by_state, by_successor, by_start = rng.uniform(-2, 2, (3, self.states))
+            by_pair = np.where(self.mask, (self.rows @ by_successor)[self.row_of], 0.0)
+            projections.append(
+                by_state @ by_pair @ rng.uniform(-2, 2, self.actions) + by_start @ self.initial
+            )
+        rounded = np.rint([*self.mask.shape, *np.divide(projections, _RESOLUTION)]).astype("<i8")
+        return sha256(rounded.tobytes() + np.packbits(self.mask).tobytes()).digest()[:8]
+
     def same_dynamics(self, other: "MDP") -> bool:
-        """Whether the two differ in rewards at most, however their rows are ordered or shared."""
-        if self.mask is not other.mask and not np.array_equal(self.mask, other.mask):
-            return False
-        if self.initial is not other.initial and np.abs(self.initial - other.initial).max() > _SAME:
-            return False
-        if self.rows is other.rows and self.row_of is other.row_of:
-            return True
-        shape = (self.rows.shape[0], other.rows.shape[0])
-        pairs = np.ravel_multi_index((self.row_of[self.mask], other.row_of[self.mask]), shape)
-        ours, theirs = np.unravel_index(np.unique(pairs), shape)
-        difference = self.rows[ours] - other.rows[theirs]
-        return bool((np.abs(difference.data) <= _SAME).all())
+        """Whether the two have the same transitions, valid actions and start, to about six decimals."""
+        return self.mask.shape == other.mask.shape and self.dynamics_digest == other.dynamics_digest
 
 
 def _names(labels: Sequence[str] | None, count: int) -> Sequence[str]:

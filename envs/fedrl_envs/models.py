@@ -1,6 +1,7 @@
 """Finds the exact model of an environment, where it has one."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import gymnasium as gym
@@ -23,15 +24,23 @@ _HARMLESS_WRAPPERS = (
 
 
 def model_of(env: gym.Env[Any, Any]) -> MDP | None:
-    """The MDP in `env.unwrapped.model`, or else the one in a toy-text `P`. It knows of no time limit.
+    """The MDP in `env.unwrapped.model`, or else the one in a toy-text `P`. It carries the time limit.
 
     None if there is neither, or if a wrapper could change rewards, observations or actions.
     Raises ValueError if the env offers a model that is malformed.
     """
+    limits = []
     while isinstance(env, gym.Wrapper):
         if type(env) not in _HARMLESS_WRAPPERS:
             return None
+        if isinstance(env, wrappers.TimeLimit):
+            limits.append(env._max_episode_steps)  # Its `spec` is None around an unregistered env.
         env = env.env
+    model = _offered(env)
+    return model and replace(model, time_limit=min(limits, default=None))
+
+
+def _offered(env: gym.Env[Any, Any]) -> MDP | None:
     model = getattr(env, "model", None)
     if isinstance(model, MDP) and type(env).__module__.startswith("fedrl_envs."):
         return model  # Valid by construction, and validating would copy the arrays that tasks share.

@@ -12,10 +12,19 @@ from fedrl.core.trainer import Metrics
 from fedrl.reports.curves import is_number
 from fedrl.reports.iqm import interquartile_mean
 from fedrl.reports.stored import Stored
-from fedrl.text import setting, short_key
+from fedrl.text import scores_of, setting, short_key
 
 _COUNTS = ("rounds", "exchanges", "iterations", "env_steps")
-SUMMARISED = ("value", "gap", "gap_closed", "eval_return", "success_rate", *_COUNTS, "train_seconds")
+SUMMARISED = (
+    "value",
+    "value_within_limit",
+    "gap",
+    "gap_closed",
+    "eval_return",
+    "success_rate",
+    *_COUNTS,
+    "train_seconds",
+)
 _WITHOUT_EFFECT = ("seed", "seeds", "code", "resources.actors", "checkpoint.every", "checkpoint.seconds")
 _NAMING = ("env.id", "algorithm.name")
 _KEYS_IN_A_LABEL = 3
@@ -36,7 +45,7 @@ class Group:
     def scores(self) -> Metrics:
         scores: Metrics = {}
         for key in SUMMARISED:
-            if values := [run.scores[key] for run in self.runs if is_number(run.scores.get(key))]:
+            if values := list(filter(is_number, scores_of([run.scores for run in self.runs], key))):
                 figures = map(float, interquartile_mean(np.array(values, float)))
                 mean, low, high = (round(figure) if key in _COUNTS else figure for figure in figures)
                 scores |= {key: mean, f"{key}_interval": [low, high] if low < high else None}

@@ -20,12 +20,14 @@ from fedrl.runs.run import Run, facts
 from fedrl.runs.watcher import Watcher
 from fedrl.runtime.session import session
 from fedrl.storage.directory import Result, RunDirectory
+from fedrl.text import scores_of
 from fedrl.user_code import user_modules
 
 log = logging.getLogger("fedrl")
 
 AVERAGED = (
     "value",
+    "value_within_limit",
     "optimal_value",
     "gap",
     "gap_closed",
@@ -101,7 +103,7 @@ def summarise(results: dict[int, Metrics]) -> Metrics:
     """Scores are means over the seeds, with their `spread`. Counts and times are totals."""
     summary: Metrics = {"spread": {}}
     for key in (*AVERAGED, *SUMMED):
-        values = [result[key] for result in results.values() if result.get(key) is not None]
+        values = scores_of(list(results.values()), key)
         if values and key in SUMMED:
             summary[key] = sum(values)
         elif values:

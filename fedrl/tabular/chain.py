@@ -11,6 +11,8 @@ from fedrl.tabular._sparse import Sparse
 from fedrl_envs.mdp import MDP
 
 _FEW_STATES = 32
+_SETTLED = 1e-8
+"""The relative error of a sum over a limited number of steps."""
 
 
 def check_gamma(gamma: float) -> None:
@@ -40,6 +42,7 @@ class Chain:
         """`discounted` is gamma * the transition matrix, or gamma * rows @ choices if those are `halves`."""
         check_gamma(gamma)
         self._system, self._gamma, self._halves = LinearSystem(discounted, total_leak), gamma, halves
+        self._discounted = discounted
 
     @classmethod
     def _of_choices(cls, choices: Sparse, rows: Sparse, gamma: float) -> Self:
@@ -80,6 +83,25 @@ class Chain:
     def estimate(self, rewards: Floats, goal: float) -> Floats | None:
         """`values` by a shortcut for chains that mix fast. It may err either way, and is None if it fails."""
         return self._system.estimate(rewards, goal) if self._halves is None else None
+
+    def value_within(self, rewards: Floats, initial: Floats, steps: int) -> float:
+        """The discounted sum of the first `steps` rewards, from the distribution `initial` (S,).
+
+        Once the chain has mixed, the remaining terms are a geometric series, and are summed as one.
+        """
+        gamma, total, term = self._gamma, 0.0, np.ascontiguousarray(rewards, np.float64)
+        if self._halves is not None and steps:
+            choices, rows = self._halves
+            total, steps = float(initial @ term), steps - 1
+            term, initial = gamma * rows.dot(term), choices.spread(initial, rows.height)
+        for left in range(steps, 0, -1):
+            following, horizon = self._discounted.dot(term), (1 - gamma**left) / (1 - gamma)
+            mean = float(initial @ term)
+            # No later step changes a state's expected reward by more than this one does.
+            if np.abs(following - gamma * term).max(initial=0.0) * horizon**2 <= _SETTLED * abs(total):
+                return total + horizon * mean
+            total, term = total + mean, following
+        return total
 
     def occupancy(self, initial: Floats) -> Floats:
         """The discounted number of visits to each state, from the distribution `initial` (S,)."""

@@ -20,6 +20,14 @@ def state_values(mdp: MDP, policy: Floats, gamma: float, entropy: float = 0.0) -
     return Chain.of_policy(mdp, policy, gamma).values(policy_rewards(mdp, policy, entropy))
 
 
+def value_within_limit(mdp: MDP, policy: Floats, gamma: float, entropy: float = 0.0) -> float:
+    """The value from `mdp.initial`, counting only the steps within `mdp.time_limit`."""
+    chain, rewards = Chain.of_policy(mdp, policy, gamma), policy_rewards(mdp, policy, entropy)
+    if mdp.time_limit is None or gamma**mdp.time_limit < 1e-30:
+        return float(mdp.initial @ chain.values(rewards))
+    return chain.value_within(rewards, mdp.initial, mdp.time_limit)
+
+
 def occupancy(mdp: MDP, policy: Floats, gamma: float) -> Floats:
     """(S,): the discounted visits to each state from `mdp.initial`, with no (1 - gamma) factor."""
     return Chain.of_policy(mdp, policy, gamma).occupancy(mdp.initial)

@@ -1,15 +1,25 @@
 """Exact scores on a finite model: a policy's value, and how far it is from the optimum."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from numpy.typing import NDArray
 
-from fedrl.tabular.evaluation import state_values
+from fedrl.tabular.evaluation import state_values, value_within_limit
 from fedrl.tabular.planning import optimal_values
 from fedrl.tabular.policies import deterministic, uniform
 from fedrl_envs.mdp import MDP
+
+
+def limit_score(value: float, within_limit: float) -> dict[str, float]:
+    """`value_within_limit` for a result, unless it is as good as `value`."""
+    return (
+        {}
+        if math.isclose(value, within_limit, rel_tol=1e-3, abs_tol=1e-12)
+        else {"value_within_limit": within_limit}
+    )
 
 
 @dataclass(frozen=True)
@@ -31,9 +41,20 @@ class Yardstick:
     def scores(self, value: float) -> dict[str, float]:
         return {"value": value, "gap": max(self.optimal_value - value, 0.0)}
 
-    def summary(self, value: float) -> dict[str, float]:
-        """The scores, and the share of the way to the optimum from the uniform policy and the baseline."""
+    def within_limit(self, value: float, policy: NDArray[Any]) -> dict[str, float]:
+        """What `policy`, which is worth `value`, earns before the time limit, if that differs."""
+        if self.mdp.time_limit is None:
+            return {}
+        return limit_score(value, value_within_limit(self.mdp, policy, self.gamma, self.entropy))
+
+    def summary(self, value: float, policy: NDArray[Any] | None) -> dict[str, float]:
+        """The scores of `policy` (S, A), which is worth `value`, and how much of the gap it has closed.
+
+        The policy is None where `value` is a mean over several.
+        """
         summary = {**self.scores(value), "optimal_value": self.optimal_value}
+        if policy is not None:
+            summary |= self.within_limit(value, policy)
         start = summary["uniform_value"] = self.value(uniform(self.mdp.mask))
         starts = {"gap_closed": start}
         if self.mdp.baseline is not None:

@@ -167,3 +167,29 @@ def test_what_a_row_lacks_ends_the_episode():
 def test_same_dynamics_compares_meaning(changes, same):
     other = replace(MODEL, **changes)
     assert MODEL.same_dynamics(other) is other.same_dynamics(MODEL) is same
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_digest_ignores_the_tenth_decimal_and_sees_one_moved_probability(seed):
+    model = model_of(gym.make("fedrl/RandomMDP-v0", states=50, model_seed=seed))
+    rounded, moved = model.rows.copy(), model.rows.copy()
+    rounded.data = rounded.data.round(10)
+    moved.data[5 * seed : 5 * seed + 2] += 1e-4, -1e-4
+    assert len(model.dynamics_digest) == 8
+    assert replace(model, rows=rounded).dynamics_digest == model.dynamics_digest
+    assert replace(model, rows=moved).dynamics_digest != model.dynamics_digest
+
+
+def test_tasks_that_share_arrays_share_one_digest():
+    first, *others = (model_of(gym.make("fedrl/GridWorld-v0", task=task)) for task in range(3))
+    assert all(first.dynamics_digest is other.dynamics_digest for other in others)
+
+
+def test_a_model_carries_the_tightest_time_limit():
+    assert model_of(gym.make("FrozenLake-v1")).time_limit == 100
+    assert (
+        model_of(gym.wrappers.TimeLimit(gym.make("fedrl/GridWorld-v0", max_episode_steps=7), 9)).time_limit
+        == 7
+    )
+    assert model_of(gym.wrappers.TimeLimit(FiniteEnv(MODEL), 3)).time_limit == 3
+    assert model_of(FiniteEnv(MODEL)).time_limit is None

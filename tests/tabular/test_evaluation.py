@@ -4,11 +4,27 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
-from support.mdps import cycle, dense_system, dense_values, grid, model, random_model, rows_to, scaled
+from support.mdps import (
+    cycle,
+    dense_system,
+    dense_values,
+    grid,
+    model,
+    random_model,
+    rows_to,
+    scaled,
+    transitions,
+)
 
 from fedrl.tabular import _linear
 from fedrl.tabular._sparse import Sparse
-from fedrl.tabular.evaluation import action_values, occupancy, policy_rewards, state_values
+from fedrl.tabular.evaluation import (
+    action_values,
+    occupancy,
+    policy_rewards,
+    state_values,
+    value_within_limit,
+)
 from fedrl.tabular.policies import deterministic, softmax, uniform
 
 MODELS = {
@@ -129,3 +145,21 @@ def test_a_policy_of_nans_has_values_of_nans(name):
 def test_gamma_is_checked(gamma):
     with pytest.raises(ValueError, match="gamma"):
         state_values(cycle(2), np.ones((2, 1)), gamma)
+
+
+@pytest.mark.parametrize("limit", [1, 2, 7, 300, 10**9])
+@pytest.mark.parametrize("shape", [{}, {"ragged": True}, {"rows": 6}, {"rows": 6, "ragged": True}])
+def test_the_value_within_a_limit_is_the_sum_of_its_steps(shape, limit):
+    mdp = replace(random_model(0, 60, **shape), time_limit=limit)
+    policy = uniform(mdp.mask)
+    discounted = 0.98 * np.einsum("sa,sat->st", policy, transitions(mdp))
+    values = dense_values(mdp, policy, 0.98).astype(float)
+    expected = mdp.initial @ (values - np.linalg.matrix_power(discounted, limit) @ values)
+    assert value_within_limit(mdp, policy, 0.98) == pytest.approx(expected, rel=1e-7)
+
+
+def test_a_chain_that_has_mixed_is_not_stepped_to_the_limit(monkeypatch):
+    mdp, products, dot = replace(random_model(0, 60), time_limit=10**5), [], Sparse.dot
+    monkeypatch.setattr(Sparse, "dot", lambda matrix, vector: products.append(1) or dot(matrix, vector))
+    value_within_limit(mdp, uniform(mdp.mask), 0.9999)
+    assert 0 < len(products) < 100

@@ -11,7 +11,9 @@ from support.jobs import command, job, metrics, policy_bytes, result_of
 
 import fedrl
 from fedrl.algorithms.tabular.q_learning import model_steps
+from fedrl.runs.seeds import summarise
 from fedrl.tabular.planning import PolicyIteration, optimal_values
+from fedrl.tabular.policies import deterministic
 from fedrl.tabular.yardstick import Yardstick
 from fedrl_envs.models import model_of
 
@@ -126,6 +128,29 @@ def test_a_plan_counts_the_terminal_states(tmp_path):
     assert fedrl.train(settings, tmp_path / "run").terminal_states == 2
 
 
+def corridor(folder, name, limit, **algorithm):
+    """The only reward, 100, comes with the sixth step."""
+    rows = "".join(f"{cell},on,{cell + 1},1,{100 * (cell == 5)}\n" for cell in range(6))
+    (folder / "corridor.csv").write_text("s,a,next,p,r\n" + rows)
+    args = {"path": str(folder / "corridor.csv"), "initial": 0, "max_episode_steps": limit}
+    return job("fedrl/Tabular-v0", name, args, gamma=0.5, **algorithm)
+
+
+@pytest.mark.parametrize("name", [*PLANNERS, "q-learning", "dqn"])
+def test_a_reward_beyond_the_time_limit_is_not_passed_off_as_earned(tmp_path, name):
+    budget = {} if name in PLANNERS else {"steps": 200}
+    cut = fedrl.train(corridor(tmp_path, name, 5, **budget), tmp_path / "cut")
+    assert (cut.value, cut.value_within_limit) == (pytest.approx(100 / 32), 0)
+    assert "time limit" in (cut.directory / "report.html").read_text()
+    assert "value_within_limit" not in fedrl.train(corridor(tmp_path, name, 6, **budget), tmp_path / "whole")
+
+
+def test_seeds_that_the_time_limit_spares_count_in_its_mean():
+    summary = summarise({0: {"value": 4.0}, 1: {"value": 8.0, "value_within_limit": 2.0}})
+    assert summary["value_within_limit"] == 3
+    assert "value_within_limit" not in summarise({0: {"value": 4.0}})
+
+
 def test_planning_and_q_learning_import_no_ray(tmp_path):
     script = (
         "import fedrl, sys; fedrl.train('scheduling-pi');"
@@ -174,7 +199,8 @@ def test_q_learning_through_step_learns_what_all_values_share(tmp_path, monkeypa
     yardstick = Yardstick(model_of(gym.make("fedrl/Scheduling-v0")), 0.99)
     scores = q_values(result)
     assert np.median(scores.max(axis=1)) == pytest.approx(yardstick.optimal_value, rel=0.1)
-    assert yardstick.summary(yardstick.value_of_actions(scores.argmax(axis=1)))["gap_closed"] > 0.7
+    policy = deterministic(scores.argmax(axis=1), yardstick.mdp.mask)
+    assert yardstick.summary(yardstick.value(policy), policy)["gap_closed"] > 0.7
 
 
 @pytest.mark.parametrize(

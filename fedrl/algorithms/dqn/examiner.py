@@ -15,6 +15,7 @@ from fedrl.core.model import Model
 from fedrl.core.policy import Policy
 from fedrl.core.sections import Setup
 from fedrl.core.trainer import Metrics, State
+from fedrl.tabular.policies import deterministic
 from fedrl.tabular.yardstick import Yardstick
 
 _STATES_AT_ONCE = 4096
@@ -69,7 +70,8 @@ class Examiner:
         episodes = setup.evaluation.reported_episodes
         scores = greedy_scores(model, EnvRunner(self.env, self._seed, "report"), range(episodes))
         if self._yardstick:
-            scores |= self._yardstick.summary(self._exact_value(self._yardstick, model))
+            table = self._table(self._yardstick, model)
+            scores |= self._yardstick.summary(self._yardstick.value(table), table)
         return {**scores, "eval_episodes": episodes, "policy_from": chosen_at}
 
     def fingerprint(self) -> int:
@@ -90,7 +92,7 @@ class Examiner:
     def _ranked(self, model: Model, episodes: int) -> tuple[Metrics, list[float]]:
         scores = greedy_scores(model, self.runner, range(episodes))
         if self._yardstick:
-            scores |= self._yardstick.scores(self._exact_value(self._yardstick, model))
+            scores |= self._yardstick.scores(self._yardstick.value(self._table(self._yardstick, model)))
             return scores, [scores["value"]]
         return scores, [scores.get("success_rate", 0.0), scores["eval_return"]]
 
@@ -101,10 +103,10 @@ class Examiner:
         model.set_features(Features(**snapshot["features"]))
         return model
 
-    def _exact_value(self, yardstick: Yardstick, model: Model) -> float:
+    def _table(self, yardstick: Yardstick, model: Model) -> Any:
         observations, mask = model.layout.every_observation(), yardstick.mdp.mask
         actions: list[Any] = []
         for first in range(0, len(mask), _STATES_AT_ONCE):
             some = slice(first, first + _STATES_AT_ONCE)
             actions.append(greedy(model.network.predict(model.inputs(observations[some])), mask[some]))
-        return yardstick.value_of_actions(np.concatenate(actions))
+        return deterministic(np.concatenate(actions), mask)

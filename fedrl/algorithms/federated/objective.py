@@ -56,7 +56,7 @@ class Objective:
 
     def summary(self, value: float) -> dict[str, float]:
         if self.yardstick:
-            return self.yardstick.summary(value)
+            return self.yardstick.summary(value, None)
         return {
             "value": value,
             "uniform_value": float(self.shares @ self.values(np.zeros(self.models[0].mask.shape))),

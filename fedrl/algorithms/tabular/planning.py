@@ -19,6 +19,7 @@ from fedrl.tabular.evaluation import action_values
 from fedrl.tabular.planning import PolicyIteration, Solution, ToleranceError, ValueIteration
 from fedrl.tabular.policies import deterministic
 from fedrl.tabular.scales import smallest_reward, solve_by_scales
+from fedrl.tabular.yardstick import Yardstick
 
 
 class PlanningTrainer(Trainer):
@@ -63,8 +64,10 @@ class PlanningTrainer(Trainer):
 
     def summary(self) -> Metrics:
         solution, values, start = self._solution(), self._policy_values(), self.model.initial
+        value, policy = float(start @ values), deterministic(solution.actions, self.model.mask)
         return {
-            "value": float(start @ values),
+            "value": value,
+            **Yardstick(self.model, self.gamma).within_limit(value, policy),
             "optimal_value": float(start @ self._optimum.values),
             # State by state, so that a huge value in one cannot round away the loss in another.
             "gap": float(start @ np.maximum(self._optimum.values - values, 0.0)),

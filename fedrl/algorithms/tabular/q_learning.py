@@ -17,6 +17,7 @@ from fedrl.core.spaces import Layout
 from fedrl.core.trainer import Metrics, State, Trainer
 from fedrl.errors import InputError
 from fedrl.storage.spreadsheet import write_solution
+from fedrl.tabular.policies import deterministic
 from fedrl.tabular.q_learning import (
     AVERAGE_OFFSET,
     QTable,
@@ -101,8 +102,8 @@ class OnModel(_QLearning):
         return {**exact, "estimated_value": float(self.model.initial @ values)}
 
     def summary(self) -> Metrics:
-        scores = self.evaluate()
-        return {**scores, **self.yardstick.summary(scores["value"])}
+        scores, policy = self.evaluate(), deterministic(self._greedy()[0], self.mask)
+        return {**scores, **self.yardstick.summary(scores["value"], policy)}
 
     def write_extras(self, directory: Path) -> None:
         spaces = self.env.observation_space, self.env.action_space
