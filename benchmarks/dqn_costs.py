@@ -19,7 +19,7 @@ from harness import figure, in_turns, pin_to_one_core, print_table, run_parts, s
 from threadpoolctl import threadpool_limits
 
 import fedrl
-from fedrl.algorithms.dqn.agent import Agent
+from fedrl.algorithms.dqn.agent import DQNAgent
 from fedrl.job.load import load_job
 from fedrl.networks.mlp import MLP
 
@@ -42,7 +42,7 @@ def whole_update(width: int, batch: int) -> tuple[Callable[[], object], int]:
     settings = load_job(
         plain_job("dqn", 10**6, **{**work, "buffer_size": 50_000, "target_every": 100})
     ).algorithm
-    agent = Agent(settings, gym.make("CartPole-v1"), 1000)
+    agent = DQNAgent(settings, gym.make("CartPole-v1"), 1000)
     agent.collect(50_000)
     agent.learner.target._remember = False
     products = [2 * batch * fan_in * units for fan_in, units in pairwise([4, width, width, 2])]

@@ -1,5 +1,6 @@
 """`Features`, compiled, for training loops."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -16,8 +17,8 @@ class Encoder:
     def __init__(self, features: Features, listed: bool = False) -> None:
         self.features, self.listed = features, listed
         self.size = 2 * len(features.categories) if listed else features.size
-        self._table = np.stack([features.shift, features.scale, features.categories.astype(np.float32)])
-        self._kernel = _with_categories if features.categories.any() else _numbers
+        self._table = np.stack([features.shift, features.scale, features.categories], dtype=float)
+        self._kernel = _with_categories if features.one_hot else _numbers
 
     def __call__(self, flat: NDArray[Any], out: NDArray[np.float32]) -> NDArray[np.float32]:
         """Write the inputs for (rows, columns) of observations to `out`."""
@@ -40,8 +41,8 @@ def _numbers(flat: Any, table: Any, size: int, listed: bool, out: Any) -> bool:
     finite = True
     for row in range(flat.shape[0]):
         for column in range(flat.shape[1]):
-            out[row, column] = value = (np.float32(flat[row, column]) - table[0, column]) * table[1, column]
-            finite &= abs(value) < np.float32(np.inf)
+            out[row, column] = value = np.float32((flat[row, column] - table[0, column]) * table[1, column])
+            finite &= math.isfinite(value)
     return finite
 
 
@@ -54,7 +55,7 @@ def _with_categories(flat: Any, table: Any, size: int, listed: bool, out: Any) -
         at = 0
         for column in range(flat.shape[1]):
             value, categories = (
-                (np.float32(flat[row, column]) - table[0, column]) * table[1, column],
+                np.float32((flat[row, column] - table[0, column]) * table[1, column]),
                 table[2, column],
             )
             if categories == 0 and abs(value) < np.inf:

@@ -20,7 +20,7 @@ class Features:
     """A column with categories becomes one-hot. Any other becomes (value - shift) * scale."""
 
     categories: NDArray[np.int64]
-    shift: NDArray[np.float32]
+    shift: NDArray[np.floating[Any]]
     scale: NDArray[np.float32]
     output_unit: float = 1.0
     """What an output of 1 is worth in the env's rewards."""
@@ -32,7 +32,7 @@ class Features:
             np.where(layout.categorical, layout.high, -1),
         )
         categories = (last - first + 1).astype(np.int64)
-        features = cls(categories, first.astype(np.float32), np.ones(layout.size, np.float32))
+        features = cls(categories, first.astype(float), np.ones(layout.size, np.float32))
         if features.size > MAX_INPUTS:
             raise InputError(
                 f"The observation makes {features.size:,} inputs, and the limit is {MAX_INPUTS:,}."
@@ -99,7 +99,7 @@ class Features:
         return columns, np.where(self._named[columns], codes, -1)
 
     def _values(self, flat: NDArray[Any]) -> NDArray[np.float32]:
-        return (flat.astype(np.float32, copy=False) - self.shift) * self.scale
+        return np.asarray((flat - self.shift) * self.scale, np.float32)
 
     @cached_property
     def _named(self) -> NDArray[np.bool_]:

@@ -1,6 +1,5 @@
 """A network together with the encoding of its inputs: what the settings of a job describe."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -44,16 +43,29 @@ class Model:
     def set_features(self, features: Features) -> None:
         self.encode = Encoder(features, self._compiled and features.size > _WORTH_LISTING * self.layout.size)
 
-    def change_unit(self, unit: float, *twins: Network) -> None:
-        """Give the outputs another unit. An MLP and its `twins` keep their values. A user's module cannot."""
-        if self.settings.module is None:
-            sizes = layer_sizes(self.features.size, self.settings.hidden or [], self.outputs, self.dueling)
-            for network in (self.network, *twins):
-                parameters = network.get_parameters()
-                for part in split_layers(parameters, sizes)[-1]:
-                    part *= self.features.output_unit / unit
-                network.set_parameters(parameters)
-        self.set_features(replace(self.features, output_unit=unit))
+    @property
+    def can_rescale(self) -> bool:
+        """Whether we know the first and last layers. For a user's module, see `scaling.only_woken`."""
+        return self.settings.module is None
+
+    def rescaled(self, parameters: NDArray[Any], old: Features, new: Features) -> NDArray[Any]:
+        """A copy that gives under `new` the outputs that `parameters` give under `old`, if `can_rescale`."""
+        parameters = parameters.copy()
+        if self.can_rescale:
+            sizes = layer_sizes(new.size, self.settings.hidden or [], self.outputs, self.dueling)
+            layers, columns = split_layers(parameters, sizes), new.sources[0]
+            (weight, bias), scale = layers[0], old.scale.astype(float)
+            bias += weight @ ((new.shift - old.shift) * scale)[columns]
+            weight *= np.divide(scale, new.scale, out=np.ones_like(scale), where=new.scale != 0)[columns]
+            for part in layers[-1]:
+                part *= old.output_unit / new.output_unit
+        return parameters
+
+    def rescale(self, features: Features, *clones: Network) -> None:
+        """Change the features, and with them the parameters of the network and of its `clones`."""
+        for network in (self.network, *clones):
+            network.set_parameters(self.rescaled(network.get_parameters(), self.features, features))
+        self.set_features(features)
 
     def predict_one(self, observation: NDArray[Any]) -> NDArray[np.float32]:
         """(1, outputs) for one flat observation, valid until the next prediction."""

@@ -78,7 +78,8 @@ def _trial_observations(policy: Policy) -> NDArray[Any]:
     )
     if not isinstance(policy.scorer, Table) and layout.dtype == "float32":
         features = policy.scorer.features
-        whole = np.where(layout.categorical, whole, features.shift + rng.normal(size=shape) / features.scale)
+        noise = rng.normal(size=shape) / np.where(features.scale == 0, 1, features.scale)
+        whole = np.where(layout.categorical, whole, features.shift + noise)
     if mask := layout.mask_columns:
         whole[:, mask] = rng.random(shape)[:, mask] < 0.5 if policy.mask is None else 1
         whole[:, mask.start] = 1

@@ -63,7 +63,7 @@ def to_onnx(policy: Policy, actions: int) -> onnx.ModelProto:
     if isinstance(scorer, Table):
         scores = op("Gather", scorer.scores, _state(op, layout, flat))
     else:
-        encoded = _encoded(op, scorer.features, op("Cast", flat, to=TensorProto.FLOAT))
+        encoded = _encoded(op, scorer.features, flat)
         outputs = (
             _perceptron(op, scorer, encoded)
             if isinstance(scorer, Perceptron)
@@ -107,7 +107,8 @@ def _state(op: _Graph, layout: Layout, flat: str) -> str:
 
 
 def _encoded(op: _Graph, features: Features, flat: str) -> str:
-    values = op("Mul", op("Sub", flat, features.shift), features.scale)
+    values = op("Mul", op("Sub", flat, features.shift.astype(float)), features.scale.astype(float))
+    values = op("Cast", values, to=TensorProto.FLOAT)
     if not features.one_hot:
         return values
     columns, codes = features.sources

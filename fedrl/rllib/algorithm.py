@@ -1,4 +1,4 @@
-"""FastDQN: RLlib's Algorithm as a shell over `fedrl.algorithms.dqn.agent.Agent`."""
+"""FastDQN: RLlib's Algorithm as a shell over `fedrl.algorithms.dqn.agent.DQNAgent`."""
 
 import secrets
 import time
@@ -19,7 +19,7 @@ from ray.tune.execution.placement_groups import PlacementGroupFactory
 from ray.tune.trainable import Trainable
 from ray.tune.utils import deep_update
 
-from fedrl.algorithms.dqn.agent import Agent
+from fedrl.algorithms.dqn.agent import DQNAgent
 from fedrl.core.env_runner import EnvRunner
 from fedrl.core.environments import Env
 from fedrl.core.episodes import chooser, play
@@ -45,14 +45,14 @@ class FastDQN(Algorithm):
     metrics: MetricsLogger
     env_creator: Any
     env_runner_group: Runners | None
-    agent: Agent
+    agent: DQNAgent
     rows: list[dict[str, Any]]
     """The agent's rows of metrics from the last iteration."""
     _seed: int
     _module: QModule | None
     _evaluator: EnvRunner | None
 
-    def __init__(self, config: Any = None, *, agent: Agent | None = None, **kwargs: Any) -> None:
+    def __init__(self, config: Any = None, *, agent: DQNAgent | None = None, **kwargs: Any) -> None:
         """`agent` is one that was built for this config already, and that its maker will close."""
         self._held = ExitStack()
         with _no_route_look_up():
@@ -158,7 +158,7 @@ class FastDQN(Algorithm):
         checkpoint.check_structure(state["structure"], self.agent)
         if self.config.seed is None and state["seed"] != self._seed:
             self._seed, self._evaluator = state["seed"], None
-            self.agent = Agent(self.agent.settings, self.agent.runner.env, self._seed)
+            self.agent = DQNAgent(self.agent.settings, self.agent.runner.env, self._seed)
             if self._module is not None:
                 self._module.view(self.agent.model)
         self.agent.set_state(state["agent"])
@@ -199,7 +199,7 @@ class FastDQN(Algorithm):
         filled = Trainable.get_auto_filled_metrics(self, *args, **kwargs)
         return {**filled, "config": dict(self._config_dict)}
 
-    def _begin(self, agent: Agent | None) -> None:
+    def _begin(self, agent: DQNAgent | None) -> None:
         config = self.config
         self._seed = secrets.randbits(31) if config.seed is None else config.seed
         self._config_dict = config.to_dict()
@@ -207,7 +207,7 @@ class FastDQN(Algorithm):
         self._until, self.rows, self.env_runner_group = None, [], None
         self.callbacks = make_callbacks(config)
         try:
-            self.agent = agent or Agent(config.settings(), self._make_env({}), self._seed)
+            self.agent = agent or DQNAgent(config.settings(), self._make_env({}), self._seed)
             if config.num_env_runners:
                 self._start_runners()
             announce("on_algorithm_init", self)

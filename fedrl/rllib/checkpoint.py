@@ -6,7 +6,7 @@ from typing import Any
 
 from pyarrow import fs
 
-from fedrl.algorithms.dqn.agent import Agent
+from fedrl.algorithms.dqn.agent import DQNAgent
 from fedrl.core.spaces import check_spaces
 from fedrl.errors import InputError
 from fedrl.storage import archive
@@ -46,7 +46,7 @@ def read(filesystem: Any, directory: str) -> Any:
         return archive.load(Path(local, _FILE), _KIND)
 
 
-def structure(agent: Agent) -> dict[str, Any]:
+def structure(agent: DQNAgent) -> dict[str, Any]:
     """The spaces and the settings that decide what the state holds."""
     return {
         "the env": f"one of {agent.runner.spaces}",
@@ -55,7 +55,7 @@ def structure(agent: Agent) -> dict[str, Any]:
     }
 
 
-def check_structure(saved: dict[str, Any], agent: Agent) -> None:
+def check_structure(saved: dict[str, Any], agent: DQNAgent) -> None:
     check_spaces(
         agent.runner.spaces, "This env", saved["the env"].removeprefix("one of "), "the checkpoint's"
     )

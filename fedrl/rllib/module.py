@@ -138,14 +138,14 @@ class QModule(TorchRLModule):
             shapes = [tuple(part.shape) for part in parts]
             raise ValueError(f"Expected a batch of observations from {self.observation_space}, not {shapes}.")
         values, codes = (
-            ((flat - self.shift) * self.scale)[:, self.get_buffer("columns")],
+            ((flat - self.shift) * self.scale).float()[:, self.get_buffer("columns")],
             self.get_buffer("codes"),
         )
         return torch.where(codes < 0, values, values == codes).reshape(-1, *self._input_shape)
 
     def _tensor(self, array: Any) -> Tensor:
         tensor = array if isinstance(array, Tensor) else torch.from_numpy(np.array(array))
-        return tensor.to(self.shift.device, torch.float32)
+        return tensor.to(self.shift.device, torch.float64)
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from typing import Any
 
 from ray.rllib.core import DEFAULT_MODULE_ID
 
-from fedrl.algorithms.dqn.agent import Agent
+from fedrl.algorithms.dqn.agent import DQNAgent
 from fedrl.rllib.runners import Runners
 
 
@@ -36,7 +36,7 @@ def runner_results(runners: Runners | None) -> dict[str, int]:
     }
 
 
-def training_results(agent: Agent, steps_before: int, episodes_before: int) -> dict[str, Any]:
+def training_results(agent: DQNAgent, steps_before: int, episodes_before: int) -> dict[str, Any]:
     stats, updates = agent.stats, agent.learner.updates
     return {
         "env_runners": {

@@ -11,7 +11,7 @@ from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.env.env_context import EnvContext
 from ray.rllib.env.env_runner import EnvRunner as RLlibEnvRunner
 
-from fedrl.algorithms.dqn.agent import Agent
+from fedrl.algorithms.dqn.agent import DQNAgent
 from fedrl.algorithms.dqn.behaviour import explore, q_model
 from fedrl.core.env_runner import EnvRunner
 from fedrl.core.episodes import ENDLESS_EPISODE
@@ -31,7 +31,7 @@ class Behaviour(NamedTuple):
     spaces: str
 
     @classmethod
-    def of(cls, agent: Agent) -> "Behaviour":
+    def of(cls, agent: DQNAgent) -> "Behaviour":
         model = agent.model
         return cls(model.network.get_state(), model.features, agent.epsilon(), str(agent.runner.spaces))
 
@@ -48,7 +48,7 @@ class Chunk(NamedTuple):
     """The return and the length of the whole episode, if it ends here."""
 
 
-def feed(agent: Agent, fragment: list[Chunk]) -> Iterator[bool]:
+def feed(agent: DQNAgent, fragment: list[Chunk]) -> Iterator[bool]:
     """Give the agent one step each time that this is advanced."""
     for observations, masks, actions, rewards, terminated, episode in fragment:
         agent.begin(observations[0], None if masks is None else masks[0])

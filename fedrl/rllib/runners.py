@@ -10,7 +10,7 @@ from ray.exceptions import ObjectLostError, RayActorError, RayError, RayTaskErro
 from ray.rllib.env.env_runner_group import EnvRunnerGroup
 from ray.util.placement_group import get_current_placement_group
 
-from fedrl.algorithms.dqn.agent import Agent
+from fedrl.algorithms.dqn.agent import DQNAgent
 from fedrl.core.stopping import wait_for
 from fedrl.errors import RunError
 from fedrl.rllib.config import FastDQNConfig
@@ -25,7 +25,7 @@ _STREAMS_A_STEP = 2**20
 
 
 class Runners(EnvRunnerGroup):
-    def __init__(self, config: FastDQNConfig, env_creator: Creator, agent: Agent, seed: int) -> None:
+    def __init__(self, config: FastDQNConfig, env_creator: Creator, agent: DQNAgent, seed: int) -> None:
         require(config.runner_bundles())
         super().__init__(env_creator=env_creator, config=config, local_env_runner=False, _setup=False)
         self._local_env_runner = None
@@ -46,13 +46,13 @@ class Runners(EnvRunnerGroup):
         self._steps = feed(self._agent, self._next_fragment())
 
     def collect(self, until: int) -> None:
-        """Like `Agent.collect`. What is left of a fragment waits for the next call."""
+        """Like `DQNAgent.collect`. What is left of a fragment waits for the next call."""
         agent = self._agent
         while agent.steps < until and not agent.finished:
             if not next(self._steps, False):
                 self._steps = feed(agent, self._next_fragment())
 
-    def serve(self, agent: Agent) -> None:
+    def serve(self, agent: DQNAgent) -> None:
         """Drop what was sampled so far, for a new agent or one that has been restored."""
         self._agent, self._steps = agent, iter(())
         self._asked.clear()

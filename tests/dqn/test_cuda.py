@@ -4,7 +4,7 @@ import pytest
 import torch
 from support.jobs import job
 
-from fedrl.algorithms.dqn.agent import Agent
+from fedrl.algorithms.dqn.agent import DQNAgent
 from fedrl.algorithms.dqn.examiner import Examiner
 from fedrl.core.environments import make_env
 from fedrl.core.policy import load_policy, save_policies
@@ -18,7 +18,7 @@ NETWORKS = [{"hidden": [32], "dueling": True}, {"module": "support.probes:convol
 
 def agent_for(device, **settings):
     picture = Job(**job("support.probes:Picture-v0", "dqn", steps=400, lr=0.01, device=device, **settings))
-    return picture, Agent(picture.algorithm, make_env(picture), picture.seed)
+    return picture, DQNAgent(picture.algorithm, make_env(picture), picture.seed)
 
 
 @needs_gpu

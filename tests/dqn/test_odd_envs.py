@@ -8,7 +8,7 @@ from support import jobs
 
 import fedrl
 from fedrl import InputError
-from fedrl.algorithms.dqn.agent import Agent
+from fedrl.algorithms.dqn.agent import DQNAgent
 from fedrl.algorithms.dqn.settings import DQNSettings
 from fedrl.core.encoding import Encoder
 from fedrl.core.env_runner import EnvRunner
@@ -60,7 +60,7 @@ class Chain(gym.Env):
 
 
 def collected(env, steps, seed=0, **settings):
-    agent = Agent(DQNSettings(**{**SMALL, "steps": steps, **settings}), env, seed)
+    agent = DQNAgent(DQNSettings(**{**SMALL, "steps": steps, **settings}), env, seed)
     agent.collect(steps)
     return agent
 
@@ -108,7 +108,7 @@ def test_the_encoder_stays_within_its_arrays(space, flat, out):
 
 def test_a_goal_worth_far_more_than_the_early_rewards_is_learnt():
     settings = DQNSettings(hidden=[32], batch_size=32, steps=10_000, learning_starts=1000)
-    agent = Agent(settings, gym.wrappers.TimeLimit(Chain(), 20), seed=3)
+    agent = DQNAgent(settings, gym.wrappers.TimeLimit(Chain(), 20), seed=3)
     agent.collect(1000)
     assert agent.model.features.output_unit < 1e-3
     agent.collect(10_000)

@@ -7,7 +7,7 @@ import torch
 from support import probes
 
 import fedrl_envs  # noqa: F401
-from fedrl.algorithms.dqn.agent import Agent
+from fedrl.algorithms.dqn.agent import DQNAgent
 from fedrl.algorithms.dqn.goals import Goals
 from fedrl.algorithms.dqn.priorities import Priorities
 from fedrl.algorithms.dqn.replay import NO_STEP, Batch, Replay
@@ -97,7 +97,7 @@ def test_steps_are_drawn_by_their_priority():
 
 
 def collected(env, count, **settings):
-    agent = Agent(
+    agent = DQNAgent(
         DQNSettings(**{"learning_starts": 10**6, "hidden": [8], "train_every": 1, **settings}), env, seed=0
     )
     agent.collect(count)

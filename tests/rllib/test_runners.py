@@ -14,7 +14,7 @@ from support import jobs, probes
 
 import fedrl
 from fedrl import InputError, RunError
-from fedrl.algorithms.dqn.agent import Agent
+from fedrl.algorithms.dqn.agent import DQNAgent
 from fedrl.algorithms.dqn.replay import NO_STEP
 from fedrl.rllib import FastDQN, FastDQNConfig
 from fedrl.rllib.envs import env_creator
@@ -32,7 +32,7 @@ def config(env, runners=0, **settings):
 def fed_agent(config, fragments):
     """An agent that has had only the steps of a runner in this process."""
     creator = env_creator(config.env)
-    agent = Agent(config.settings(), creator(config.env_config), 0)
+    agent = DQNAgent(config.settings(), creator(config.env_config), 0)
     runner = FastDQNEnvRunner(config=config, env_creator=creator, worker_index=1, seed=2**62, stream=1)
     sampled = [runner.sample(behaviour=Behaviour.of(agent)) for _ in range(fragments)]
     assert sum(len(list(feed(agent, fragment))) for fragment in sampled) == agent.steps
@@ -43,7 +43,7 @@ def test_fragments_cut_episodes_without_joining_strangers():
     agent, _ = fed_agent(config("Reusing-v0"), 10)
     assert (agent.steps, list(agent.recent_lengths)) == (70, [5] * 14)
 
-    restored = Agent(agent.settings, gym.make("Reusing-v0"), 0)
+    restored = DQNAgent(agent.settings, gym.make("Reusing-v0"), 0)
     restored.set_state(agent.get_state())
     restored.collect(80)
     replay = restored.learner.replay

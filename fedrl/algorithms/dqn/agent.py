@@ -19,7 +19,7 @@ from fedrl.errors import Interrupted
 from fedrl.tabular.sampling import random_bits
 
 
-class Agent:
+class DQNAgent:
     """`collect` steps its own env. Steps made elsewhere go through `begin` and `observe`."""
 
     def __init__(self, settings: DQNSettings, env: Env, seed: int, train_return: float | None = None) -> None:

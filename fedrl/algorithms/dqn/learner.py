@@ -147,7 +147,8 @@ class Learner:
         """A reward that dwarfs the early returns takes their place as the unit."""
         unit, target = reward / RETURN_SIZE, self.target
         if unit > _FAR_ABOVE * self.model.encode.features.output_unit and self.settings.scale_rewards:
-            self.model.change_unit(unit, *([target.network] if target else []))
+            features = replace(self.model.features, output_unit=unit)
+            self.model.rescale(features, *([target.network] if target else []))
             if target:
                 target.forget_all()
 

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from fedrl.algorithms.dqn.agent import Agent
+from fedrl.algorithms.dqn.agent import DQNAgent
 from fedrl.algorithms.dqn.examiner import Examiner
 from fedrl.algorithms.dqn.settings import DQNSettings
 from fedrl.algorithms.dqn.warm_up import warm_up
@@ -23,7 +23,7 @@ class DQNTrainer(Trainer):
     def __init__(self, settings: DQNSettings, setup: Setup) -> None:
         self.settings = settings = settings.resolved()
         self.setup = setup
-        self.agent = Agent(settings, make_env(setup), setup.seed, setup.stop.train_return)
+        self.agent = DQNAgent(settings, make_env(setup), setup.seed, setup.stop.train_return)
         self._examiner = Examiner(self.setup, self.agent.model)
         check_spaces(
             self._examiner.runner.spaces, "The evaluation env", self.agent.runner.spaces, "the agent"

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from fedrl.algorithms.dqn.agent import Agent
+from fedrl.algorithms.dqn.agent import DQNAgent
 from fedrl.algorithms.dqn.behaviour import explore, q_model
 from fedrl.algorithms.dqn.goals import Goals
 from fedrl.algorithms.dqn.learner import Learner
 
 
-def warm_up(agent: Agent) -> None:
+def warm_up(agent: DQNAgent) -> None:
     """One update of a tiny learner with arrays of the same types. No env is stepped."""
     tiny = {"hidden": [1], "module": None, "device": "cpu", "buffer_size": 8, "batch_size": 2}
     settings, runner = agent.settings.model_copy(update=tiny), agent.runner

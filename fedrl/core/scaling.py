@@ -1,0 +1,131 @@
+"""Input scaling from what is observed. Declared bounds play no part, and agents pool it by adding sums.
+
+A column is centred on its mean, or on 0 if it is mostly 0, and divided by its spread. The spread is the
+standard deviation of a bell-shaped column, and the size of the jump in one that seldom moves. A column
+that has never varied has scale 0, so the network does not see it.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedrl.core.features import Features
+from fedrl.core.spaces import Layout
+
+Sums = NDArray[np.float64]
+
+MAX_PASSES = 8
+"""Of `input_sums` and `refitted` over the same observations. Two or three are usual."""
+_NEAR, _FAR = 0.25, 8.0  # in spreads from the centre: the borders of three bands
+_OUTLIERS = 0.03  # a smaller share of a column's moving values does not set its scale
+_GROWN, _SHRUNK = 4.0, 8.0  # the factors by which a spread must be off to be replaced
+_ROUNDING = 1e-13
+_LARGEST = 1e38
+_BLOCK = 2**16  # numbers summed at once
+
+
+def initial_features(layout: Layout) -> Features:
+    """Before anything is seen: one-hot columns, and scale 0 for all others."""
+    return replace(Features.unscaled(layout), scale=layout.categorical.astype(np.float32))
+
+
+def input_sums(observations: NDArray[Any], features: Features) -> Sums:
+    """(16, columns) sums over (rows, columns) raw observations, relative to `features`.
+
+    They add up over batches and agents, and any positive multiple of them means the same. Row 0 counts the
+    zeros. Then come the powers 0 to 4 of the scaled values: of all, within `_FAR`, and within `_NEAR`.
+    """
+    columns = observations.shape[1]
+    sums, rows = np.zeros((16, columns)), max(_BLOCK // columns, 1)
+    scale, asleep = _units(features), features.scale == 0
+    for first in range(0, len(observations), rows):
+        block = np.ascontiguousarray(observations[first : first + rows].T, float)
+        values = ((block - features.shift[:, None]) * scale[:, None]).clip(-_LARGEST, _LARGEST)
+        distance = np.abs(values) * ~asleep[:, None]
+        sums[0] += (block == 0).sum(axis=1)
+        for band, border in enumerate((np.inf, _FAR, _NEAR)):
+            power = (distance <= border).astype(float)
+            for row in range(1 + 5 * band, 6 + 5 * band):
+                sums[row] += power.sum(axis=1)
+                power *= values
+    return sums
+
+
+def refitted(layout: Layout, features: Features, sums: Sums) -> Features | None:
+    """Better features, or None while these are good enough. Columns that are good enough keep their scaling.
+
+    Sums taken under the old features are of no use after a change: start them again. A first fit takes
+    several passes, over the same observations or fresh ones: repeat until None, at most `MAX_PASSES` times.
+    Give it to an untrained model with `set_features`, and any later one with `rescale`.
+    """
+    if not sums[1].any():
+        return None
+    unit, asleep = 1 / _units(features), features.scale == 0
+    rounding = _ROUNDING * np.abs(features.shift) / unit
+    every, within, near = (_Band(band, rounding) for band in sums[1:].reshape(3, 5, -1))
+    trimmed = every.count - within.count < _OUTLIERS * within.moving
+    zoomed = every.count - near.count < _OUTLIERS / 2 * near.moving
+    mean, spread = np.select([zoomed, trimmed], [near.fit, within.fit], every.fit)
+
+    centre = features.shift + mean * unit
+    centre[(sums[0] > every.count / 2) | (np.abs(centre) < 0.01 * spread * unit)] = 0
+    offset = np.abs(centre - features.shift) / unit
+    # Far from the old centre, rounding spoils the higher powers: move now, and measure in the next pass.
+    measured = (spread > 0) & (np.abs(mean) < 300 * spread)
+    outlying = zoomed & (every.fit[1] > 2 * spread)
+    off = (np.hypot(spread, offset) > _GROWN) | (measured & (spread < 1 / _SHRUNK)) | outlying
+    changed = np.where(asleep, measured | (offset > rounding), off & (spread > 0)) & ~layout.categorical
+    if not changed.any():
+        return None
+    scale = np.where(asleep & ~measured, 0, 1 / (spread * unit).clip(1 / _LARGEST, _LARGEST))
+    return replace(
+        features,
+        shift=np.where(changed, centre, features.shift),
+        scale=np.where(changed, scale, features.scale).astype(np.float32),
+    )
+
+
+def fitted(layout: Layout, features: Features, observations: NDArray[Any]) -> Features:
+    """All the passes over observations that are at hand. `features` itself, if they are good enough."""
+    for _ in range(MAX_PASSES):
+        better = refitted(layout, features, input_sums(observations, features))
+        if better is None:
+            break
+        features = better
+    return features
+
+
+def only_woken(old: Features, new: Features) -> Features | None:
+    """The part of a change that suits a network which cannot be rescaled, or None if there is none.
+
+    A column that has begun to vary gets its scale and keeps its centre, so the outputs stay the same wherever
+    it has its old value.
+    """
+    woken = (old.scale == 0) & ((new.scale != 0) | (new.shift != old.shift))
+    if not woken.any():
+        return None
+    spread = np.hypot((new.scale != 0) / _units(new), new.shift - old.shift)
+    return replace(old, scale=np.divide(1, spread, out=old.scale.copy(), where=woken))
+
+
+class _Band:
+    """What the sums of the powers 0 to 4 say about each column."""
+
+    def __init__(self, sums: Sums, rounding: NDArray[np.float64]) -> None:
+        self.count = sums[0]
+        mean, second, third, fourth = sums[1:] / np.where(self.count > 0, self.count, 1)
+        variance = second - mean**2
+        varied = variance > _ROUNDING * 1e3 * second + rounding**2
+        variance = np.where(varied, variance, 1)
+        fourth = fourth - 4 * mean * third + 6 * mean**2 * second - 3 * mean**4
+        kurtosis = np.where(second < 1e6 * variance, fourth / variance / variance, 3).clip(3, None)
+        self.fit = np.stack([mean, varied * np.sqrt(variance * (kurtosis - 2))])
+        """The mean, and the spread. That is 0 for a constant."""
+        self.moving = varied * self.count * 3 / kurtosis
+        """About how many values make up the variance: all in a bell-shaped column, few in a sparse one."""
+
+
+def _units(features: Features) -> NDArray[np.float64]:
+    return np.where(features.scale == 0, 1.0, features.scale.astype(float))
