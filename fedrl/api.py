@@ -10,6 +10,7 @@ from fedrl.errors import InputError
 from fedrl.job.fixed import check_same_training, fixed_settings
 from fedrl.job.load import JobSource, load_job
 from fedrl.job.schema import Job
+from fedrl.masking import masked_errors
 from fedrl.results.trust import require_trust
 from fedrl.runs.failures import explained_failures
 from fedrl.runs.run import Run
@@ -113,6 +114,7 @@ def claimed(location: Location, new: bool) -> Iterator[tuple[RunDirectory, Calla
             yield claim
 
 
+@masked_errors()
 def play_job(
     job: Job,
     directory: RunDirectory,

@@ -105,6 +105,15 @@ def scores_of(results: Sequence[Mapping[str, Any]], key: str) -> list[Any]:
     return [result[key] for result in results if result.get(key) is not None]
 
 
+def columns_of(kind: str, rows: Sequence[Mapping[str, Any]]) -> dict[str, Figure]:
+    """Those that some row has. A count that is 0 throughout is left out, but a score of 0 is a score."""
+    return {
+        key: figure
+        for key, figure in COLUMNS[kind].items()
+        if any(row.get(key) if figure.format is count else row.get(key) is not None for row in rows)
+    }
+
+
 def effort_of(result: Mapping[str, Any]) -> str:
     parts = [f"{fig.format(result[key])} {fig.label}" for key, fig in EFFORT.items() if result.get(key)]
     parts += [f"{count:,} {status}" for status, count in result.get("trial_counts", {}).items()]

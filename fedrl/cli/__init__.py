@@ -1,9 +1,13 @@
 """The `fedrl` command."""
 
 import gc
+import sys
 
 from fedrl.cli import results, service, sites  # noqa: F401  (each adds its commands)
 from fedrl.cli.commands import app
+from fedrl.cli.pipes import outlive_readers
+
+_LONG_COMMANDS = {"train", "tune", "resume", "serve", "join", "submit", "eval", "export"}
 
 _OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
@@ -14,6 +18,8 @@ def main() -> None:
     Left alone, it walks over them again and again during start-up, and several more times at exit.
     """
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    if _LONG_COMMANDS.intersection(sys.argv[1:2]):
+        outlive_readers()
     try:
         app(prog_name="fedrl")
     finally:

@@ -4,23 +4,40 @@ import os
 import sys
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr
+from typing import Any, TextIO
 
 import typer
 
 from fedrl.errors import InputError, RunError
+from fedrl.masking import masked_text
 from fedrl.text import printable
+
+
+class _Masked:
+    """A stream that shows no secret, even if an env prints one."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> int:
+        self._stream.write(masked_text(text))
+        return len(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
 
 
 @contextmanager
 def exit_on_failure() -> Iterator[None]:
     try:
-        yield
+        with redirect_stderr(sys.stderr and _Masked(sys.stderr)):
+            yield
     except (Exception, KeyboardInterrupt) as error:
         if os.environ.get("FEDRL_DEBUG") == "1":
-            traceback.print_exc()
+            print(masked_text(traceback.format_exc()), end="", file=sys.stderr)
         status, message = _verdict(error)
-        print("\n".join(map(printable, message.splitlines())), file=sys.stderr)
+        print("\n".join(map(printable, masked_text(message).splitlines())), file=sys.stderr)
         raise typer.Exit(status) from None
 
 

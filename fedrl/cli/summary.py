@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from fedrl.cli.trials import trial_table, winner_lines
-from fedrl.text import COLUMNS, SCORES, effort_of, printable
+from fedrl.text import SCORES, columns_of, effort_of, printable
 
 _MAX_ROWS = 12
 
@@ -57,12 +57,11 @@ def _headline(result: Mapping[str, Any]) -> str:
 
 
 def _table(kind: str, rows: Sequence[Mapping[str, Any]]) -> Table:
-    columns = COLUMNS[kind]
-    keys = [key for key in columns if any(row.get(key) for row in rows)]
+    columns = columns_of(kind, rows)
     table = Table(kind, box=None, pad_edge=False, header_style="dim")
-    for key in keys:
+    for key in columns:
         table.add_column(columns[key].label, justify="right")
     for row in rows:
-        cells = ("" if row.get(key) is None else columns[key].format(row[key]) for key in keys)
+        cells = ("" if row.get(key) is None else columns[key].format(row[key]) for key in columns)
         table.add_row(Text(printable(str(row.get("name", row.get(kind))))), *cells)
     return table

@@ -18,6 +18,7 @@ import fedrl_envs  # noqa: F401  (registers our envs)
 from fedrl.core.rewards import OwnReward
 from fedrl.core.sections import AgentSpec, Setup
 from fedrl.errors import InputError
+from fedrl.masking import masked_errors, resolved
 from fedrl.storage.inputs import relocated
 from fedrl_envs.mdp import MDP, ModelTooLargeError
 from fedrl_envs.models import model_of
@@ -69,12 +70,13 @@ def takes_argument(setup: Setup, name: str) -> bool:
     return creator is not None and name in inspect.signature(creator).parameters
 
 
+@masked_errors()
 def make_env(setup: Setup, args: Mapping[str, Any] | None = None) -> Env:
     """The job's env, with `args` laid over its own."""
     spec = env_spec(setup)
     args = {
         name: relocated(value, sys.path) if isinstance(value, str) else value
-        for name, value in {**setup.env.args, **(args or {})}.items()
+        for name, value in resolved({**setup.env.args, **(args or {})}).items()
     }
     try:
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):

@@ -9,6 +9,7 @@ import gymnasium as gym
 
 from fedrl.core.sections import Reward
 from fedrl.errors import InputError
+from fedrl.masking import resolved
 
 CALL = "(observation, action, next_observation, reward, **args)"
 
@@ -16,8 +17,9 @@ CALL = "(observation, action, next_observation, reward, **args)"
 class OwnReward(gym.Wrapper[Any, Any, Any, Any]):
     def __init__(self, env: gym.Env[Any, Any], reward: Reward) -> None:
         super().__init__(env)
+        self._args = resolved(reward.args)
         try:
-            self._function, self._args = pkgutil.resolve_name(reward.function), reward.args
+            self._function = pkgutil.resolve_name(reward.function)
             signature = inspect.signature(self._function)
             self._wants_info = "info" in signature.parameters
             signature.bind(0, 0, 0, 0, **self._args, **({"info": {}} if self._wants_info else {}))

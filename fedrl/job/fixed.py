@@ -1,17 +1,22 @@
 """The part of a job that cannot change once its run has begun."""
 
+import json
+from collections.abc import Iterator
+from hashlib import sha256
 from typing import Any
 
 from fedrl.errors import InputError
-from fedrl.job.paths import path_arguments
+from fedrl.job.hints import Key, dotted
+from fedrl.job.paths import is_location, path_arguments
 from fedrl.job.schema import Job
+from fedrl.masking import MASK, masked
 
 
 def fixed_settings(job: Job) -> dict[str, Any]:
-    """By key. Paths are left out, since data may move, and so are defaults, since new keys may come."""
+    """By key, with no secrets. Paths are left out, since data may move, and defaults, since keys may come."""
     data = job.model_dump(mode="json", include={"seed", "env", "agents", "algorithm"}, exclude_defaults=True)
     for args, name in path_arguments(data):
-        args[name] = None
+        args[name] = "/" if is_location(args[name]) else json.dumps(args[name])
     data["seeds"] = "several" if job.seeds else None
     if job.search:  # its trials share their budgets and their seeds, and only their number may grow
         data |= job.model_dump(mode="json", include={"seeds", "search", "evaluation", "stop"})
@@ -19,6 +24,7 @@ def fixed_settings(job: Job) -> dict[str, Any]:
         data |= {
             f"tune.{key}": value for key, value in job.tune if key not in ("trials", "seconds", "parallel")
         }
+    data = dict(masked(data, _digest))
     algorithm = data.pop("algorithm")
     return data | {
         f"algorithm.{key}": algorithm[key] for key in algorithm if key not in job.algorithm.budget_keys
@@ -26,16 +32,35 @@ def fixed_settings(job: Job) -> dict[str, Any]:
 
 
 def check_same_training(begun: dict[str, Any], job: Job) -> None:
-    now = fixed_settings(job)
-    for key in begun | now:
-        if begun.get(key) != now.get(key) and job.search:
+    begun = masked(begun, _digest)
+    for args, name in path_arguments(begun):
+        if args[name] is None:  # as fedrl 0.1 stored every argument that is named like a path
+            args[name] = ...
+    for key in _differences(begun, fixed_settings(job)):
+        if job.search:
             raise InputError(
                 f"{key} cannot change in a search that has begun. Resume takes tune.trials, tune.seconds, "
                 "tune.parallel and the keys of resources. For anything else, start a new search."
             )
-        if begun.get(key) != now.get(key):
-            raise InputError(
-                f"{key} cannot change in a run that has begun. Resume takes the budget "
-                f"(algorithm.{job.algorithm.budget_keys[0]}) and the keys of resources, evaluation, "
-                "checkpoint and stop. For anything else, start a new run."
-            )
+        raise InputError(
+            f"{key} cannot change in a run that has begun. Resume takes the budget "
+            f"(algorithm.{job.algorithm.budget_keys[0]}) and the keys of resources, evaluation, "
+            "checkpoint and stop. For anything else, start a new run."
+        )
+
+
+def _differences(old: Any, new: Any, key: Key = ()) -> Iterator[str]:
+    """The dotted keys. An Ellipsis in `old` equals anything."""
+    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        old, new = dict(enumerate(old)), dict(enumerate(new))
+    if isinstance(old, dict) and isinstance(new, dict):
+        for name in old | new:
+            if key and (name in old) != (name in new):
+                yield dotted((*key, name))
+            yield from _differences(old.get(name), new.get(name), (*key, name))
+    elif old is not ... and old != new:
+        yield dotted(key)
+
+
+def _digest(secret: str) -> str:
+    return MASK + sha256(secret.encode(errors="replace")).hexdigest()[:8]

@@ -4,6 +4,8 @@ import json
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
+from fedrl.masking import masked
+
 Key = tuple[str | int, ...]
 """The way from the top of a job to one value: `("agents", 0, "weight")`."""
 
@@ -14,7 +16,7 @@ def dotted(key: Key) -> str:
 
 def show(value: object) -> str:
     """A value as it would be written in a job file, cut to fit a message."""
-    text = json.dumps(value, ensure_ascii=False, default=str)
+    text = json.dumps(masked(value), ensure_ascii=False, default=str)
     return text if len(text) <= 60 else f"{text[:57]}..."
 
 

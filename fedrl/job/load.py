@@ -16,10 +16,12 @@ from fedrl.job.overrides import assign, parse_overrides
 from fedrl.job.paths import anchor_paths
 from fedrl.job.schema import Job
 from fedrl.job.search import dotted_keys
+from fedrl.masking import masked_errors, remember
 
 JobSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Job | None
 
 
+@masked_errors()
 def load_job(
     source: JobSource = None, overrides: Sequence[str] = (), defaults: Mapping[str, Any] | None = None
 ) -> Job:
@@ -31,11 +33,12 @@ def load_job(
     data, home = _read(source)
     data = plain(defaults or {}) | _extended(data)
     _flatten_search(data)
-    anchor_paths(data, home)
+    texts = anchor_paths(data, home)
     for key, value in parse_overrides(overrides).items():
         assign(data, key, value)
     _flatten_search(data)
-    anchor_paths(data, Path.cwd())
+    anchor_paths(data, Path.cwd(), texts)
+    remember(data)
     try:
         job = Job.model_validate(data)
     except ValidationError as failure:
@@ -66,7 +69,9 @@ def _extended(data: dict[str, Any]) -> dict[str, Any]:
 def _flatten_search(data: dict[str, Any]) -> None:
     """Give `search` dotted keys, and leave out those that are set to null."""
     if isinstance(search := data.get("search"), dict):
-        data["search"] = {key: value for key, value in dict(dotted_keys(search)).items() if value is not None}
+        data["search"] = {
+            key: value for key, value in dict(dotted_keys(search, data)).items() if value is not None
+        }
 
 
 def _read(source: JobSource) -> tuple[dict[str, Any], Path]:

@@ -27,7 +27,7 @@ def parse_overrides(overrides: Sequence[str]) -> dict[str, Any]:
         key, text = match.groups()
         for earlier in values:
             if f"{earlier}.".startswith(f"{key}."):
-                raise InputError(f"{earlier} is given twice in the overrides: {override!r} would replace it.")
+                raise InputError(f"{earlier} is given twice in the overrides: {key} would replace it.")
         try:
             values[key] = parse(text)
         except InputError as error:
@@ -42,7 +42,7 @@ def assign(job: dict[str, Any], key: str, value: object) -> None:
     for depth in range(len(parts) - 1):
         slot = _slot(node, parts, depth)
         child = node[slot] if isinstance(node, list) else node.get(slot)
-        if child is None and not parts[depth + 1].isdecimal():
+        if child is None and (parts[0] == "search" or not parts[depth + 1].isdecimal()):
             child = node[slot] = {}
         node = child
     node[_slot(node, parts, len(parts) - 1)] = value

@@ -1,6 +1,5 @@
 """The job: what to train, on what, and when to look, save and stop."""
 
-import re
 from collections import Counter
 from typing import Annotated, Any, Literal, Self
 
@@ -13,8 +12,6 @@ from fedrl.algorithms.tabular.settings import PlanningSettings, QLearningSetting
 from fedrl.core.sections import Setup
 from fedrl.core.settings import Section
 from fedrl.job.search import Dimension, Tune
-
-_IMPORT_PATH = re.compile(r'"([\w.]+:\w[^"]*)"')
 
 Algorithm = Annotated[
     FederatedSettings | PlanningSettings | QLearningSettings | DQNSettings | StockDQNSettings,
@@ -43,7 +40,7 @@ class Job(Setup):
 
     @property
     def imports(self) -> list[str]:
-        searched = _IMPORT_PATH.findall(self.model_dump_json(include={"search"})) if self.search else []
+        searched = [path for key, dimension in (self.search or {}).items() for path in dimension.imports(key)]
         return [*super().imports, *self.algorithm.imports, *searched]
 
     @property

@@ -1,5 +1,6 @@
 """The sections `search`, which says what varies, and `tune`, which says how to go through it."""
 
+import re
 from collections.abc import Iterator
 from typing import Any, Literal, Self
 
@@ -8,6 +9,8 @@ from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 from fedrl.core.settings import Section
 
 KINDS = ("grid", "choice", "range", "cases")
+_ARGUMENTS = {"args", "module_args"}
+_AGENT_NAME = re.compile(r"agents\.\d+\.name")
 
 
 class Dimension(Section):
@@ -53,14 +56,49 @@ class Dimension(Section):
         """The job's keys that this value sets."""
         return self.cases[value] if self.cases else {key: value}
 
+    def imports(self, key: str) -> list[str]:
+        """Each text among the options that may name code of the user's own."""
+        settings = (pair for option in self.options for pair in self.settings(key, option).items())
+        return [path for name, value in settings for path in _import_paths(name, value) if ":" in path]
 
-def dotted_keys(search: dict[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+
+def dotted_keys(search: dict[Any, Any], job: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
     """`algorithm: {lr: ...}` is `algorithm.lr: ...`, which is also how an override of the latter arrives."""
     for name, value in search.items():
-        if isinstance(value, dict) and value and not any(key in Dimension.model_fields for key in value):
-            yield from dotted_keys(value, f"{prefix}{name}.")
+        key = f"{prefix}{name}"
+        if isinstance(value, dict) and value and not _is_dimension(key, value, job):
+            yield from dotted_keys(value, job, f"{key}.")
         else:
-            yield f"{prefix}{name}", value
+            yield key, value
+
+
+def _is_dimension(key: str, fields: dict[Any, Any], job: Any) -> bool:
+    """Where the user names the keys, `grid` or `log` is one of those, unless the options are sections too."""
+    parts = key.split(".")
+    for part in parts:
+        children = dict(enumerate(job)) if isinstance(job, list) else job if isinstance(job, dict) else {}
+        job = next((child for name, child in children.items() if str(name) == part), None)
+    begins_arguments = parts[-1] in _ARGUMENTS and _ARGUMENTS.isdisjoint(parts[:-1])
+    if not (
+        begins_arguments or (_among_arguments(key) and isinstance(job, dict) and job.keys() & fields.keys())
+    ):
+        return any(name in Dimension.model_fields for name in fields)
+    cases = fields.get("cases")
+    options = list(cases.values()) if isinstance(cases, dict) else fields.get("grid") or fields.get("choice")
+    return isinstance(options, list) and any(isinstance(option, dict) for option in options)
+
+
+def _among_arguments(key: str) -> bool:
+    return not _ARGUMENTS.isdisjoint(key.split("."))
+
+
+def _import_paths(key: str, value: Any) -> Iterator[str]:
+    """Arguments and agents' names are only ever text."""
+    if isinstance(value, dict | list):
+        for name, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _import_paths(f"{key}.{name}", item)
+    elif isinstance(value, str) and not (_among_arguments(key) or _AGENT_NAME.fullmatch(key)):
+        yield value
 
 
 class Tune(Section):

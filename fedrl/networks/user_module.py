@@ -7,14 +7,16 @@ import torch
 from numpy.typing import NDArray
 
 from fedrl.errors import InputError
+from fedrl.masking import masked_errors, resolved
 from fedrl.networks.torch_modules import build
 
 
+@masked_errors()
 def user_module(
     path: str, args: dict[str, Any], input_shape: tuple[int, ...], outputs: int, seed: int, dueling: bool
 ) -> torch.nn.Module:
     try:
-        return build(pkgutil.resolve_name(path), input_shape, outputs, seed, dueling, args)
+        return build(pkgutil.resolve_name(path), input_shape, outputs, seed, dueling, resolved(args))
     except Exception as error:
         raise InputError(f"Cannot build {path}({input_shape}, {outputs + dueling}): {error}") from error
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from fedrl.core.trainer import Metrics
+from fedrl.masking import masked
 from fedrl.reports.curves import is_number
 from fedrl.reports.iqm import interquartile_mean
 from fedrl.reports.stored import Stored
@@ -77,6 +78,7 @@ def _label(groups: list[Group]) -> None:
     if not set(telling) & set(_NAMING):  # else the rest are mostly the defaults of an algorithm or an env
         telling += [key for key in differing if key not in telling][: max(_KEYS_IN_A_LABEL - len(telling), 0)]
     for group in groups:
+        group.settings = dict(_flat(masked(group.members[0].job)))
         parts = [
             ("" if key in _NAMING else f"{short_key(key)}=") + setting(group.settings[key])
             for key in telling

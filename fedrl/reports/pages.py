@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 
 from fedrl.core.trainer import Metrics
+from fedrl.job.document import render
+from fedrl.masking import masked
 from fedrl.reports.curves import is_number
 from fedrl.reports.effects import effect_charts
 from fedrl.reports.groups import Group
@@ -26,7 +28,7 @@ _NOTICES = {
 def own_page(stored: Stored) -> Page:
     build = _search if stored.is_search else _run if stored.runs == [stored] else _seeds
     kind, headlines, sections = build(stored)
-    result, job = stored.result, stored.job_text
+    result, job = stored.result, render(masked(stored.job))
     if len(job) > _LONGEST_JOB:
         job = job[:_LONGEST_JOB].rpartition("\n")[0] + "\n# The rest is in job.yaml."
     effort = [effort_of(result)] if "train_seconds" in result else []

@@ -8,6 +8,7 @@ from typing import Any
 from fedrl.core.trainer import Metrics
 from fedrl.errors import InputError
 from fedrl.job.document import MAX_BYTES, parse
+from fedrl.masking import masked, masked_messages, remember
 from fedrl.reports.curves import Curves
 from fedrl.storage.directory import FORMAT, RunDirectory
 
@@ -24,13 +25,10 @@ class Stored:
         self._files.require_run(name)
 
     @cached_property
-    def job_text(self) -> str:
-        with self._files.job_file.open(encoding="utf-8", errors="replace") as file:
-            return file.read(MAX_BYTES + 1)
-
-    @cached_property
     def job(self) -> dict[str, Any]:
-        return dict(parse(self.job_text))
+        """With its secrets, which are to be masked before any of it is shown."""
+        with self._files.job_file.open(encoding="utf-8", errors="replace") as file:
+            return dict(parse(file.read(MAX_BYTES + 1)))
 
     @cached_property
     def result(self) -> Metrics:
@@ -43,7 +41,10 @@ class Stored:
             raise InputError(f"The result.json of {self.name} is damaged: {error}.") from None
         if result["format"] > FORMAT:
             raise InputError(f"{self.name} has format {result['format']}, from a newer fedrl.")
-        return result
+        remember(self.job)
+        for trial in filter(None, [result.get("best"), *result.get("trials", [])]):
+            trial["values"] = masked(trial["values"])  # fedrl 0.1 stored them in the clear
+        return dict(masked_messages(result))
 
     @property
     def completed(self) -> bool:

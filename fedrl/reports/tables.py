@@ -7,7 +7,7 @@ from fedrl.core.trainer import Metrics
 from fedrl.reports.charts import colour
 from fedrl.reports.groups import SUMMARISED, Group
 from fedrl.reports.page import Cell, Table
-from fedrl.text import COLUMNS, EFFORT, SCORES, Figure, score_text, setting, short_key
+from fedrl.text import EFFORT, SCORES, Figure, columns_of, score_text, setting, short_key
 
 FIGURES = SCORES | EFFORT | {"train_seconds": Figure("training time", "{:,.2f} s".format)}
 _MOST_ROWS = 25
@@ -15,7 +15,7 @@ _MOST_ROWS = 25
 
 def member_table(kind: str, rows: Sequence[Metrics]) -> Table | None:
     """Of agents or of seeds."""
-    columns = {key: figure for key, figure in COLUMNS[kind].items() if any(row.get(key) for row in rows)}
+    columns = columns_of(kind, rows)
     if any(row.get("status", "completed") != "completed" for row in rows):
         columns |= {"status": Figure("status", str), "error": Figure("error", str)}
     cells = [

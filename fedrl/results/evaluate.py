@@ -14,6 +14,7 @@ from fedrl.core.trainer import Metrics
 from fedrl.errors import InputError
 from fedrl.job.load import load_job
 from fedrl.job.overrides import parse_overrides
+from fedrl.masking import masked_errors
 from fedrl.results.player import Episode, Player
 from fedrl.results.scores import mean_interval, rate_interval
 from fedrl.results.trust import require_trust
@@ -21,6 +22,7 @@ from fedrl.results.video import film
 from fedrl.storage.location import readable
 
 
+@masked_errors()
 def evaluate(
     directory: str | PathLike[str],
     *,

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from fedrl.core.policy import Policy, Table, load_policy
 from fedrl.core.trainer import Metrics
 from fedrl.errors import InputError, RunError
+from fedrl.masking import masked_errors
 from fedrl.storage.atomic import replacing
 from fedrl.storage.location import readable
 
@@ -19,6 +20,7 @@ _TRIALS = 200
 _TOLERANCE = 1e-4  # of the largest score
 
 
+@masked_errors()
 def export(
     directory: str | PathLike[str],
     out: str | PathLike[str] | None = None,

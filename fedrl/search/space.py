@@ -14,7 +14,9 @@ from fedrl.job.load import load_job
 from fedrl.job.overrides import assign
 from fedrl.job.schema import Job
 from fedrl.job.search import Dimension
+from fedrl.masking import masked
 from fedrl.runs.loop import Loop, Outline
+from fedrl.text import setting
 
 Point = dict[str, float]
 """By dimension: the number drawn from a range, or else the index of the option."""
@@ -44,14 +46,19 @@ class Space:
         self._check_keys()
 
     def values(self, point: Point) -> dict[str, Any]:
-        """The point in the user's own terms."""
-        return {key: _value(dimension, point[key]) for key, dimension in self.dimensions.items()}
+        """The point as it is shown: in the user's own terms, with a secret masked and numbered."""
+        values = {}
+        for key, dimension in self.dimensions.items():
+            value = _value(dimension, point[key])
+            shown = masked({key: value})[key] if dimension.grid or dimension.choice else value
+            values[key] = value if shown == value else f"{setting(shown)} #{int(point[key]) + 1}"
+        return values
 
     def job_at(self, point: Point) -> Job:
         data = deepcopy(self._base)
-        for name, value in self.values(point).items():
-            for key, setting in self.dimensions[name].settings(name, value).items():
-                assign(data, key, deepcopy(setting))
+        for name, dimension in self.dimensions.items():
+            for key, value in dimension.settings(name, _value(dimension, point[name])).items():
+                assign(data, key, deepcopy(value))
         return load_job(data)
 
     def check(self) -> list[Outline]:

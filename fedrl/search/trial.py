@@ -14,6 +14,7 @@ from threadpoolctl import threadpool_limits
 from fedrl.core.environments import register
 from fedrl.core.policy import save_policies
 from fedrl.core.trainer import Metrics
+from fedrl.masking import masked_messages
 from fedrl.runs.clock import CheckpointClock
 from fedrl.runs.loop import CHUNK_SECONDS, Loop
 from fedrl.runs.seeds import seed_jobs
@@ -73,7 +74,7 @@ class Trial(tune.Trainable):
             key: math.nan if report.get(key) is None else report[key] for key in (OBJECTIVE, "standing")
         }
         control = {"done": report["ended"], "should_checkpoint": report.pop("should_checkpoint", False)}
-        return {"stage": self._stage, "report": json.dumps(report), **figures, **control}
+        return {"stage": self._stage, "report": json.dumps(masked_messages(report)), **figures, **control}
 
     def save_checkpoint(self, checkpoint_dir: str) -> None:
         """It holds no hyperparameter, so those that PBT has changed stay changed."""

@@ -10,6 +10,7 @@ from os import PathLike, fspath
 from fedrl.errors import InputError
 from fedrl.job.load import JobSource, load_job
 from fedrl.job.schema import Job
+from fedrl.masking import masked_errors
 from fedrl.runs.loop import Loop
 from fedrl.search.objective import Objective
 from fedrl.search.space import Space
@@ -50,6 +51,7 @@ def submit(
     return Result({"job_id": remote.id, "status": "pending"} if detach else remote.follow(echo))
 
 
+@masked_errors()
 def send(job: Job, address: str | None, out: str | None, pip: Sequence[str]) -> RemoteJob:
     _check_options(out or "", pip)
     _check_job(job)

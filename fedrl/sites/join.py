@@ -22,6 +22,7 @@ from fedrl.core.trainer import Progress
 from fedrl.errors import InputError, RunError
 from fedrl.job.load import JobSource, dump_job, load_job
 from fedrl.job.schema import Job
+from fedrl.masking import masked_errors
 from fedrl.runs.run import facts
 from fedrl.runs.watcher import ProgressCallback
 from fedrl.sites import DEFAULT_ADDRESS, codec
@@ -36,6 +37,7 @@ _LAST_WORD_SECONDS = 60.0
 _OWN_KEYS = {"module", "module_args", "device"}  # of `algorithm`: code and hardware are the site's to choose
 
 
+@masked_errors()
 def join(
     job: JobSource,
     out: str | PathLike[str] | None = None,

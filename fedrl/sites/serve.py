@@ -15,6 +15,7 @@ from fedrl.core.trainer import Metrics
 from fedrl.errors import InputError, Interrupted
 from fedrl.job.load import JobSource, load_job
 from fedrl.job.schema import Job
+from fedrl.masking import masked_errors
 from fedrl.runs.run import Run
 from fedrl.runs.watcher import Callback, ProgressCallback, Watcher, watching
 from fedrl.sites import DEFAULT_ADDRESS, codec
@@ -38,6 +39,7 @@ def make_credentials(
     return write_credentials(names, hosts, Path(out).expanduser())
 
 
+@masked_errors()
 def serve(
     job: JobSource,
     out: str | PathLike[str],

@@ -13,6 +13,7 @@ from typing import Any, Self
 from filelock import FileLock, Timeout
 
 from fedrl.errors import InputError
+from fedrl.masking import masked_messages
 from fedrl.storage import archive
 from fedrl.storage.atomic import draft_of, write_text
 
@@ -150,7 +151,7 @@ class RunDirectory:
         return result
 
     def write_result(self, fields: Metrics) -> Result:
-        text = _json({"format": FORMAT, **fields}, indent=2)
+        text = _json({"format": FORMAT, **masked_messages(fields)}, indent=2)
         write_text(self.result_file, text + "\n")
         result = Result(json.loads(text))
         result.directory = self.location

@@ -60,8 +60,7 @@ def _elements(space: Space[Any]) -> Sequence[object]:
 
 
 def _cell(value: object) -> object:
-    if type(value) is int or (type(value) is float and math.isfinite(value)):
+    if type(value) is int or (isinstance(value, float | np.floating) and math.isfinite(value)):
         return value
     text = "" if value is None else str(value)
-    plain = text.isalnum() or (isinstance(value, float | np.floating) and math.isfinite(value))
-    return text if plain or _NEGATIVE_NUMBER.fullmatch(text) else _FORMULA_START.sub("'", text)
+    return text if text.isalnum() or _NEGATIVE_NUMBER.fullmatch(text) else _FORMULA_START.sub("'", text)

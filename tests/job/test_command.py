@@ -15,6 +15,7 @@ from fedrl.cli.commands import app
 from fedrl.errors import InputError, Interrupted, RunError
 from fedrl.job import presets
 from fedrl.job.load import load_job
+from fedrl.reports.tables import member_table
 
 
 class Result(dict):
@@ -165,3 +166,13 @@ def test_help_imports_nothing_heavy():
     assert "resume" in done.stdout
     assert "typer" in imported
     assert not imported & {"numpy", "pydantic", "ray", "rich", "torch"}
+
+
+def test_scores_of_zero_are_shown_and_counts_of_zero_are_not(calls, monkeypatch):
+    rows = [{"name": name, "eval_return": 0.0, "absent_rounds": 0} for name in "ab"]
+    monkeypatch.setitem(RESULT, "agents", rows)
+    monkeypatch.setitem(RESULT, "seeds", [{"seed": 7, "gap": 0.0, "success_rate": 0.0, "env_steps": 0}])
+    lines = [line.split() for line in run("train").stdout.splitlines()]
+    for line in ["agent", "return"], ["b", "0"], ["seed", "gap", "success"], ["7", "0", "0.0%"]:
+        assert line in lines
+    assert member_table("agent", rows)[:2] == (["agent", "return"], [["a", "0"], ["b", "0"]])

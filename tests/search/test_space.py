@@ -98,3 +98,34 @@ def test_the_objectives_by_hand():
     both, one, none = (Objective("steps", "value", bar).aggregate(curves, finals) for bar in (3, 5, 6))
     assert (both["score"], one["score"], one["seed_scores"]) == (15, None, [20, None])
     assert both["merit"] > one["merit"] > none["merit"]
+
+
+@pytest.mark.parametrize("name", ["grid", "choice", "range", "log", "cases", "integer"])
+@pytest.mark.parametrize("section", ["env.args", "agents.0.args", "agents.0.reward.args", "env.args.map"])
+def test_an_argument_may_be_named_like_a_kind_of_dimension(tmp_path, section, name):
+    base = {
+        **random_job([{"reward": "mine:f"}], {"map": {name: 1}}),
+        "search": {"algorithm.lr": {"grid": [1]}},
+    }
+    for text, field in (("[4,8]", "grid"), ("{choice: [4,8]}", "choice")):
+        loaded = load_job(base, [f"search.{section}.{name}={text}"])
+        assert list(loaded.search) == ["algorithm.lr", f"{section}.{name}"]
+        assert getattr(loaded.search[f"{section}.{name}"], field) == [4, 8]
+        (tmp_path / "job.yaml").write_text(dump_job(loaded))
+        assert load_job(tmp_path / "job.yaml") == loaded
+
+
+def test_whole_sections_of_arguments_can_be_searched():
+    space = Space(
+        load_job({**random_job(), "search": {"env.args": {"grid": [{"states": 4}, {"actions": 2}]}}})
+    )
+    assert space.job_at({"env.args": 1}).env.args == {"actions": 2}
+
+
+def test_searched_text_is_a_module_only_where_a_job_names_code():
+    search = {
+        "env.args.opens": ["09:00", "a:b"],
+        "agents": [[{"name": "site:a", "args": {"at": "c:d"}, "reward": "rewards:f"}]],
+        "rule": {"cases": {"e:f": {"env.id": "envs:A-v0"}}},
+    }
+    assert load_job({**random_job(), "search": search}).modules == ["rewards", "envs"]
