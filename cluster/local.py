@@ -19,13 +19,13 @@ from filelock import FileLock
 
 from fedrl.errors import InputError, RunError
 from fedrl.runtime.cluster import listens, split_address
-from fedrl.runtime.keeper import LOOPBACK, Keeper, Plan
+from fedrl.runtime.supervisor import LOOPBACK, Plan, Supervisor
 
 _STOPPING_SECONDS = 30
 
 
 class State:
-    """The state directory: the token, and for each node a record of its keeper and that keeper's log."""
+    """The state directory: the token, and for each node a record of its supervisor, and its log."""
 
     def __init__(self, path: Path) -> None:
         self.path = path.absolute()
@@ -37,32 +37,32 @@ class State:
         return {file: json.loads(file.read_text()) for file in sorted(self.path.glob("ray-node-*.json"))}
 
     def running(self) -> list[psutil.Process]:
-        return [keeper for keeper in map(_keeper_of, self.records().values()) if keeper]
+        return [supervisor for supervisor in map(_supervisor_of, self.records().values()) if supervisor]
 
     def write_token(self, token: str) -> None:
         self.token_file.touch(mode=0o600, exist_ok=False)
         self.token_file.write_text(token)
 
     def start_nodes(self, plans: list[Plan]) -> None:
-        """A keeper is recorded before it is waited for, so that `stop` finds it whatever happens."""
+        """A supervisor is recorded before it is waited for, so that `stop` finds it whatever happens."""
         token, starting = self.token_file.read_text(), []
         with contextlib.ExitStack() as logs:
             for number, plan in enumerate(plans, len(self.records())):
                 file = self.path / f"ray-node-{number:03}.json"
                 log = logs.enter_context(file.with_suffix(".log").open("w+", errors="replace"))
-                keeper = Keeper(plan, token, log, detached=True)
-                pid = keeper.process.pid
+                supervisor = Supervisor(plan, token, log, detached=True)
+                pid = supervisor.process.pid
                 record = {"role": "worker" if plan.head else "head", "pid": pid, "born": _birth(pid)}
                 file.write_text(json.dumps(record))
-                starting.append((file, record, keeper))
-            for file, record, keeper in starting:
-                file.write_text(json.dumps(record | keeper.started()._asdict()))
+                starting.append((file, record, supervisor))
+            for file, record, supervisor in starting:
+                file.write_text(json.dumps(record | supervisor.started()._asdict()))
 
     def clear(self) -> None:
-        """End the recorded keepers, each of which ends its own descendants."""
-        for keeper in self.running():
+        """End the recorded supervisors, each of which ends its own descendants."""
+        for supervisor in self.running():
             with contextlib.suppress(psutil.NoSuchProcess):
-                keeper.terminate()
+                supervisor.terminate()
         for _ in range(_STOPPING_SECONDS * 10):
             if not (left := self.running()):
                 break
@@ -86,7 +86,7 @@ def _birth(pid: int) -> float:
     return round(float(psutil.Process(pid).create_time() - psutil.boot_time()), 2)
 
 
-def _keeper_of(record: dict[str, Any]) -> psutil.Process | None:
+def _supervisor_of(record: dict[str, Any]) -> psutil.Process | None:
     with contextlib.suppress(psutil.Error):
         process = psutil.Process(record["pid"])
         if abs(_birth(process.pid) - record["born"]) <= 1 and "fedrl.runtime.head" in process.cmdline():
@@ -131,7 +131,7 @@ def _check_network(options: argparse.Namespace) -> None:
 
 def status(state: State, options: argparse.Namespace) -> int:
     """Exits with 0 only if every node is running."""
-    nodes = [record | {"running": bool(_keeper_of(record))} for record in state.records().values()]
+    nodes = [record | {"running": bool(_supervisor_of(record))} for record in state.records().values()]
     first = nodes[0] if nodes else {}
     address, jobs_url = first.get("address"), first.get("jobs_url")
     if options.json:

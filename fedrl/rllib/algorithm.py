@@ -7,7 +7,6 @@ from copy import deepcopy
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any
-from unittest.mock import patch
 
 import ray
 from ray._private import ray_constants
@@ -31,6 +30,7 @@ from fedrl.rllib.envs import Creator, env_creator
 from fedrl.rllib.module import QModule
 from fedrl.rllib.results import evaluation_results, runner_results, training_results
 from fedrl.rllib.runners import Runners
+from fedrl.runtime.private import overridden
 from fedrl.runtime.resources import require
 from fedrl.runtime.session import session
 from fedrl.user_code import modules_reached
@@ -265,4 +265,4 @@ class FastDQN(Algorithm):
 
 def _no_route_look_up() -> AbstractContextManager[object]:
     """With no Ray running, a Trainable would find its address by routing towards a public resolver."""
-    return nullcontext() if ray.is_initialized() else patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False)
+    return nullcontext() if ray.is_initialized() else overridden(ray_constants, ENABLE_RAY_CLUSTER=False)

@@ -63,7 +63,7 @@ class FastDQNEnvRunner(RLlibEnvRunner):
     """Acts with its own copy of the network, on the CPU. `stream` gives it random numbers of its own."""
 
     def __init__(
-        self, *, config: FastDQNConfig, env_creator: Creator, worker_index: int, seed: int, stream: int
+        self, config: FastDQNConfig, env_creator: Creator, worker_index: int, seed: int, stream: int
     ) -> None:
         # Given a seed, RLlib would import torch's compiler, which takes a second, to make it deterministic.
         config = config.copy(copy_frozen=False).debugging(seed=None)

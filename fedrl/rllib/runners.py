@@ -1,12 +1,12 @@
 """The group of remote env runners. Each samples its next fragment while the agent learns from the last."""
 
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import ray
-from ray.exceptions import ObjectLostError, RayActorError, RayError, RayTaskError
+from ray.exceptions import RayActorError, RayError, RayTaskError
 from ray.rllib.env.env_runner_group import EnvRunnerGroup
 from ray.util.placement_group import get_current_placement_group
 
@@ -16,11 +16,13 @@ from fedrl.errors import RunError
 from fedrl.rllib.config import FastDQNConfig
 from fedrl.rllib.envs import Creator
 from fedrl.rllib.runner import Behaviour, Chunk, FastDQNEnvRunner, feed
-from fedrl.runtime.replacement import places
+from fedrl.runtime.pool import ActorPool
 from fedrl.runtime.resources import require
+from fedrl.runtime.waiting import wait
 
 _ATTEMPTS = 5  # at one fragment, so that an env that always crashes its process ends the run
-_CLOSING_SECONDS = 2
+_CLOSING_SECONDS = 1
+_SIGN_OF_LIFE_SECONDS = 0.5
 _STREAMS_A_STEP = 2**20
 
 
@@ -32,14 +34,22 @@ class Runners(EnvRunnerGroup):
         self._config, self._agent, self._seed = config, agent, seed
         self.restarts = 0
         self._started = 0
-        self._ids: dict[int, int] = {}
-        """The actor manager's id for each `worker_index`."""
+        self._pool = ActorPool(wait_for, _ATTEMPTS)
         self._asked: dict[Any, int] = {}
-        """The fragments on order, oldest first, each with its runner's index."""
-        self._losses: Counter[int] = Counter()
+        """The fragments on order, oldest first, each with its runner's index in the pool."""
         self._steps: Iterator[bool] = iter(())
-        for index in range(1, len(config.runner_bundles()) + 1):
-            self._start(index, self._first_place())
+        for number in range(1, len(config.runner_bundles()) + 1):
+            self._pool.start(
+                f"env runner {number}",
+                FastDQNEnvRunner,
+                partial(self._arguments, number),
+                num_cpus=config.num_cpus_per_env_runner,
+                num_gpus=config.num_gpus_per_env_runner,
+                resources=config.custom_resources_per_env_runner,
+                # By default an actor joins its trial's placement group, which is spread already.
+                scheduling_strategy=None if get_current_placement_group() else "SPREAD",
+            )
+        self._tell_rllib()
 
     def wait_until_ready(self) -> None:
         """Wait for the first fragment, and raise its runner's error if there is one."""
@@ -67,58 +77,44 @@ class Runners(EnvRunnerGroup):
     def _next_fragment(self) -> list[Chunk]:
         while True:
             self._ask_the_idle()
-            [ready] = wait_for(
-                lambda seconds: ray.wait(list(self._asked), timeout=seconds)[0], lambda: "the env runners"
-            )
+            [ready] = wait({call: self._pool.label(index) for call, index in self._asked.items()}, wait_for)
             index = self._asked.pop(ready)
             try:
                 fragment: list[Chunk] = ray.get(ready)
-            except RayTaskError as error:
-                raise error.cause from error
-            except (RayActorError, ObjectLostError) as error:
-                self._replace(index, error)
+            except RayError as error:
+                self._recover(index, error)
             else:
-                self._losses[index] = 0
+                self._pool.succeeded(index)
                 self._ask_the_idle()
                 return fragment
 
     def _ask_the_idle(self) -> None:
-        actors = self._worker_manager.actors()
-        for index in self._ids.keys() - self._asked.values():
-            self._asked[actors[self._ids[index]].sample.remote(behaviour=Behaviour.of(self._agent))] = index
+        for index, actor in enumerate(self._pool.actors):
+            if index not in self._asked.values():
+                self._asked[actor.sample.remote(behaviour=Behaviour.of(self._agent))] = index
 
-    def _replace(self, index: int, error: Exception) -> None:
-        config = self._config
-        self._losses[index] += 1
-        if getattr(error, "actor_init_failed", False):
-            raise RunError(f"Env runner {index} could not start: {error}") from error
-        if self._losses[index] >= _ATTEMPTS:
-            raise RunError(f"Env runner {index} was lost {_ATTEMPTS} times in a row. The last time: {error}")
-        if not config.restart_failed_env_runners or self.restarts >= config.max_num_env_runner_restarts:
-            raise RunError(f"Env runner {index} was lost, and the config allows no more restarts: {error}")
-        self.restarts += 1
-        ray.kill(self._worker_manager.remove_actor(self._ids[index]))
-        self._start(index, self._first_place() if get_current_placement_group() else next(places()))
+    def _recover(self, index: int, error: RayError) -> None:
+        config, label, context = self._config, self._pool.label(index), f"at env step {self._agent.steps}"
+        allowed = config.restart_failed_env_runners and self.restarts < config.max_num_env_runner_restarts
+        if isinstance(error, RayTaskError):
+            error.cause.add_note(f"Raised in {label} {context}.")
+            raise error.cause from error
+        if isinstance(error, RayActorError) and not allowed:
+            raise RunError(f"Lost {label} {context}, and the config allows no more restarts: {error}")
+        lost = self._pool.recover(error, context, _SIGN_OF_LIFE_SECONDS)
+        self.restarts += len(lost)
+        self._asked = {call: asked for call, asked in self._asked.items() if asked not in lost}
+        self._tell_rllib()
 
-    def _first_place(self) -> dict[str, Any]:
-        # By default an actor joins its trial's placement group, which is spread already.
-        strategy = None if get_current_placement_group() else "SPREAD"
-        return {"num_cpus": self._config.num_cpus_per_env_runner, "scheduling_strategy": strategy}
+    def _tell_rllib(self) -> None:
+        """Its `foreach_env_runner` calls the actors of its own manager."""
+        manager = self._worker_manager
+        for number, actor in list(manager.actors().items()):
+            if actor not in self._pool.actors:
+                manager.remove_actor(number)
+        manager.add_actors([actor for actor in self._pool.actors if actor not in manager.actors().values()])
 
-    def _start(self, index: int, place: dict[str, Any]) -> None:
-        config = self._config
+    def _arguments(self, number: int) -> tuple[Any, ...]:
         self._started += 1
-        remote = ray.remote(FastDQNEnvRunner).options(
-            num_gpus=config.num_gpus_per_env_runner,
-            resources=config.custom_resources_per_env_runner,
-            **place,
-        )
-        actor: Any = remote.remote(
-            config=self._remote_config_obj_ref,
-            env_creator=self._env_creator,
-            worker_index=index,
-            seed=self._seed,
-            stream=self._agent.steps * _STREAMS_A_STEP + self._started,  # new episodes after a resume, too
-        )
-        self._worker_manager.add_actors([actor])
-        self._ids[index] = max(self._worker_manager.actor_ids())
+        stream = self._agent.steps * _STREAMS_A_STEP + self._started  # new episodes after a resume, too
+        return self._remote_config_obj_ref, self._env_creator, number, self._seed, stream

@@ -4,7 +4,6 @@ import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
-from functools import partial
 from importlib import import_module
 
 from fedrl.algorithms.dqn.behaviour import epsilon_schedule, q_model
@@ -19,6 +18,7 @@ from fedrl.core.sections import Setup
 from fedrl.core.spaces import check_spaces
 from fedrl.core.stopping import check_stop
 from fedrl.core.trainer import Metrics, State, Trainer
+from fedrl.runtime.private import supported_ray
 from fedrl.runtime.session import session
 from fedrl.user_code import user_modules
 
@@ -51,10 +51,11 @@ class StockTrainer(Trainer):
         resources = self.setup.resources
         warn_of_idle_settings(self.settings)
         with (
-            session(address, user_modules(self.setup), partial(import_module, "fedrl.rllib.stock")),
+            session(address, user_modules(self.setup), _import_rllib),
             _quiet_and_serial(),
             ExitStack() as stack,
         ):
+            _import_rllib()
             from fedrl.rllib.stock import PacedDQN, stock_config
             from fedrl.runtime.resources import require
 
@@ -149,6 +150,11 @@ class StockTrainer(Trainer):
     def _briefed_examiner(self) -> Examiner:
         self._examiner.model.network.set_parameters(self.algorithm.learner.network.flat_parameters())
         return self._examiner
+
+
+@supported_ray()
+def _import_rllib() -> None:
+    import_module("fedrl.rllib.stock")
 
 
 @contextmanager

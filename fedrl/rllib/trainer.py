@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from importlib import import_module
 
+from fedrl import rllib
 from fedrl.algorithms.dqn.trainer import DQNTrainer
 from fedrl.core.environments import Env, make_env
 from fedrl.core.sections import Setup
@@ -16,15 +16,13 @@ from fedrl.user_code import user_modules
 class RemoteDQNTrainer(DQNTrainer):
     @contextmanager
     def running(self, address: str | None) -> Iterator[None]:
-        setup, imports = self.setup, partial(import_module, "fedrl.rllib.algorithm")
+        setup, imports = self.setup, partial(getattr, rllib, "FastDQN")
         with super().running(None), session(address, user_modules(setup), imports), ExitStack() as stack:
-            from fedrl.rllib import FastDQN, FastDQNConfig
-
-            config = FastDQNConfig().training(**self.settings.model_dump(exclude={"name"}))
+            config = rllib.FastDQNConfig().training(**self.settings.model_dump(exclude={"name"}))
             config.environment(partial(_job_env, setup)).debugging(seed=setup.seed)
             config["num_env_runners"] = setup.resources.env_runners
             config["num_cpus_per_env_runner"] = setup.resources.cpus or 1
-            self._algorithm = FastDQN(config, agent=self.agent)
+            self._algorithm = rllib.FastDQN(config, agent=self.agent)
             stack.callback(self._algorithm.stop)
             yield
 

@@ -36,7 +36,7 @@ def joinable(address: str) -> str:
     try:
         probe = subprocess.run(
             [sys.executable, "-P", "-m", "fedrl.runtime.probe", address],
-            env=environment.for_child(environment.QUIET),
+            env=environment.for_child({**environment.QUIET, **environment.NO_ROUTE_LOOK_UP}),
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,

@@ -3,18 +3,19 @@
 import faulthandler
 import logging
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import ray
-from ray._private import ray_constants, utils, worker
+from ray._private import ray_constants, worker
 from ray._raylet import AuthenticationTokenLoader, Config  # type: ignore[attr-defined]
 from ray.job_config import JobConfig
 
 from fedrl.runtime import environment
 from fedrl.runtime.deferring import signals_deferred
+from fedrl.runtime.private import overridden, supported_ray
 from fedrl.runtime.watchdog import watching_head
 
 _DRIVER: environment.Variables = {**environment.QUIET, "RAY_RUNTIME_ENV_IGNORE_GITIGNORE": "1"}
@@ -33,20 +34,21 @@ def connected(
     Workers search `import_paths`, which unlike a `runtime_env` lets prestarted workers serve.
     """
     with ExitStack() as stack:
-        with signals_deferred():
+        with signals_deferred(), supported_ray(), ThreadPoolExecutor(1) as thread:
             stack.callback(_reread_settings)
             stack.enter_context(environment.exported({**_DRIVER, **variables}))
             _reread_settings()
             stack.enter_context(_tamed())
             stack.enter_context(watching_head(address))
             stack.callback(_disconnect)
-            ray.init(
+            thread.submit(  # on the main thread, it would take over SIGTERM
+                ray.init,
                 address,
                 job_config=JobConfig(_py_driver_sys_path=[str(path) for path in import_paths]),
                 runtime_env=runtime_env,
                 logging_level=logging.ERROR,
                 log_to_driver=False,
-            )
+            ).result()
         yield
 
 
@@ -55,6 +57,7 @@ def _disconnect() -> None:
         ray.shutdown()
 
 
+@supported_ray()
 def _reread_settings() -> None:
     """Make native code forget the settings and the token that it read from the environment."""
     Config.initialize("")
@@ -69,17 +72,14 @@ def _tamed() -> Iterator[None]:
         stack.callback(ray_logger.setLevel, ray_logger.level)
         if not faulthandler.is_enabled():
             stack.callback(faulthandler.disable)
-        for module, name, value in (
-            # Else 127.0.0.1 is replaced by the address found by routing towards a public resolver.
-            (ray_constants, "ENABLE_RAY_CLUSTER", False),
-            # Else, under `uv run`, the working directory is uploaded and installed for each worker.
-            (ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False),
-            # Else both native code and Python code take over SIGTERM.
-            (ray_constants, "RAY_DISABLE_FAILURE_SIGNAL_HANDLER", True),
-            (utils, "set_sigterm_handler", lambda handler: None),
-            (worker, "print_to_stdstream", _log_notice),
-        ):
-            stack.enter_context(patch.object(module, name, value))
+        constants = overridden(
+            ray_constants,
+            ENABLE_RAY_CLUSTER=False,  # else 127.0.0.1 gives way to the address of the route to a public host
+            RAY_ENABLE_UV_RUN_RUNTIME_ENV=False,  # else, under `uv run`, each worker installs the project
+            RAY_DISABLE_FAILURE_SIGNAL_HANDLER=True,  # else native code takes over SIGTERM
+        )
+        stack.enter_context(constants)
+        stack.enter_context(overridden(worker, print_to_stdstream=_log_notice))
         yield
 
 

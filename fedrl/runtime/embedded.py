@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from fedrl.runtime.keeper import Keeper, Plan
+from fedrl.runtime.supervisor import Plan, Supervisor
 
 
 class Head(NamedTuple):
@@ -18,12 +18,12 @@ class Head(NamedTuple):
 
 @contextmanager
 def private_head(meanwhile: Callable[[], object] = lambda: None) -> Iterator[Head]:
-    """Run a node under a keeper process, without connecting to it. `meanwhile` is called as it starts."""
+    """Run a node under a supervisor process, without connecting to it. `meanwhile` is called as it starts."""
     token = secrets.token_hex(32)
     with tempfile.TemporaryFile("w+", errors="replace") as log:
-        keeper = Keeper(Plan(), token, log)
+        supervisor = Supervisor(Plan(), token, log)
         try:
             meanwhile()
-            yield Head(keeper.started().address, token)
+            yield Head(supervisor.started().address, token)
         finally:
-            keeper.stop()
+            supervisor.stop()

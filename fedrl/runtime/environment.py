@@ -12,12 +12,14 @@ ONE_THREAD = dict.fromkeys(
 )
 
 QUIET: Variables = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_USAGE_STATS_REPORT_URL": "disabled"}
+NO_ROUTE_LOOK_UP: Variables = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+"""127.0.0.1 stays 127.0.0.1, on Linux too. Ray reads it at import."""
 
 
 def private(token: str) -> Variables:
     """What makes a Ray loopback-only, guarded by `token`, and deaf to settings meant for a cluster."""
     return {
-        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name, this means loopback on Linux too
+        **NO_ROUTE_LOOK_UP,
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN": token,
         "RAY_AUTH_TOKEN_PATH": None,

@@ -1,7 +1,7 @@
-"""The keeper of a Ray node: a program that runs one lean node for as long as its owner wants it.
+"""The supervisor of a Ray node: a program that runs one lean node for as long as its owner wants it.
 
 It reports the node on stdout and waits for a line on stdin, SIGTERM, or the death of its owner or of the
-node. Then it kills all its descendants and removes its directory. `fedrl.runtime.keeper` starts it.
+node. Then it kills all its descendants and removes its directory. `fedrl.runtime.supervisor` starts it.
 """
 
 import contextlib
@@ -12,20 +12,22 @@ import select
 import signal
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 import psutil
 
-from fedrl.runtime.keeper import Plan
-from fedrl.runtime.lean_node import LeanNode
+from fedrl.errors import RunError
+from fedrl.runtime.private import supported_ray
+from fedrl.runtime.supervisor import Plan
 
 _LONGEST_TEMP_ROOT = 55  # bytes: a socket's whole path may have 103 on macOS and 107 on Linux
 _PR_SET_CHILD_SUBREAPER = 36
 
 
-def _wait_for_release(node: LeanNode, owner: int | None) -> None:
+def _wait_for_release(alive: Callable[[], bool], owner: int | None) -> None:
     # End of file alone is not enough: a fork of the owner may hold the pipe open.
-    while node.alive and owner in (None, os.getppid()):
+    while alive() and owner in (None, os.getppid()):
         if select.select([sys.stdin] if owner else [], [], [], 0.25)[0]:
             return
 
@@ -51,9 +53,14 @@ def main(owner: int | None, plan: Plan) -> None:
         root = "/tmp"
     with tempfile.TemporaryDirectory(prefix="fedrl-", dir=root, ignore_cleanup_errors=True) as directory:
         try:
-            node = LeanNode(plan, Path(directory))
-            print(json.dumps(node.report()), file=reply, flush=True)
-            _wait_for_release(node, owner)
+            with supported_ray():
+                from fedrl.runtime.lean_node import LeanNode
+
+                node = LeanNode(plan, Path(directory))
+                print(json.dumps(node.report()), file=reply, flush=True)
+                _wait_for_release(lambda: node.alive, owner)
+        except RunError as error:
+            sys.exit(str(error))
         finally:
             _kill_descendants()
 

@@ -6,7 +6,6 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from subprocess import list2cmdline
 from typing import Any
-from unittest.mock import patch
 
 import ray
 from ray._private import ray_constants, services, utils
@@ -16,7 +15,8 @@ from ray._private.resource_isolation_config import ResourceIsolationConfig
 from ray._raylet import persist_port  # type: ignore[attr-defined]
 
 from fedrl.runtime import environment
-from fedrl.runtime.keeper import Plan, Started
+from fedrl.runtime.private import overridden
+from fedrl.runtime.supervisor import Plan, Started
 
 _MOST_PRESTARTED_WORKERS = 16
 _REGISTRATION_SECONDS = 5
@@ -99,7 +99,7 @@ class LeanNode(Node):
         # Ray would import the whole dashboard, to see whether it can.
         with (
             _launching(self._lean_raylet),
-            patch.object(utils, "get_dashboard_dependency_error", lambda: None),
+            overridden(utils, get_dashboard_dependency_error=lambda: None),
         ):
             super().start_raylet(*args, **options)
         self._await_registration()
@@ -140,4 +140,4 @@ def _launching(rewrite: Callable[[list[str]], list[str]]) -> AbstractContextMana
     def rewritten(command: list[str], *args: Any, **options: Any) -> Any:
         return launch(rewrite(command), *args, **options)
 
-    return patch.object(services, "start_ray_process", rewritten)
+    return overridden(services, start_ray_process=rewritten)

@@ -7,17 +7,17 @@ from typing import NamedTuple, Self
 
 import psutil
 
-from fedrl.runtime.keeper import Keeper, Plan
+from fedrl.runtime.supervisor import Plan, Supervisor
 
 
 class Node(NamedTuple):
     id: str
-    keeper: Keeper
+    supervisor: Supervisor
 
     def processes(self, title: str = "") -> list[psutil.Process]:
         """The node's living processes whose command line holds `title`, such as "ray::AgentHost"."""
         found = []
-        for process in psutil.Process(self.keeper.process.pid).children(recursive=True):
+        for process in psutil.Process(self.supervisor.process.pid).children(recursive=True):
             try:
                 if (words := process.cmdline()) and title in " ".join(words):
                     found.append(process)
@@ -37,11 +37,11 @@ class LocalCluster(ExitStack):
 
     def __enter__(self) -> Self:
         try:
-            keeper = self._keep(Plan(cpus=self._cpus, jobs_port=0))
-            started = keeper.started()
+            supervisor = self._supervise(Plan(cpus=self._cpus, jobs_port=0))
+            started = supervisor.started()
             assert started.jobs_url is not None
             self.address, self.dashboard_url = started.address, started.jobs_url
-            self.head = Node(started.node_id, keeper)
+            self.head = Node(started.node_id, supervisor)
             self.add_workers(self._count)
         except BaseException:
             self.close()
@@ -54,18 +54,18 @@ class LocalCluster(ExitStack):
         return {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": self.token}
 
     def add_workers(self, count: int = 1) -> None:
-        keepers = [self._keep(Plan(self.address, cpus=self._cpus)) for _ in range(count)]
-        self.workers += [Node(keeper.started().node_id, keeper) for keeper in keepers]
+        supervisors = [self._supervise(Plan(self.address, cpus=self._cpus)) for _ in range(count)]
+        self.workers += [Node(supervisor.started().node_id, supervisor) for supervisor in supervisors]
 
     def kill_worker(self, index: int = -1) -> None:
         """SIGKILL to all its processes, as if its machine were lost."""
-        self.workers.pop(index).keeper.stop()
+        self.workers.pop(index).supervisor.stop()
 
     def processes(self, title: str = "") -> list[psutil.Process]:
         return [process for node in (self.head, *self.workers) for process in node.processes(title)]
 
-    def _keep(self, plan: Plan) -> Keeper:
+    def _supervise(self, plan: Plan) -> Supervisor:
         log = self.enter_context(tempfile.TemporaryFile("w+", errors="replace"))  # noqa: SIM115
-        keeper = Keeper(plan, self.token, log)
-        self.callback(keeper.stop)
-        return keeper
+        supervisor = Supervisor(plan, self.token, log)
+        self.callback(supervisor.stop)
+        return supervisor

@@ -4,19 +4,21 @@ import json
 import socket
 import sys
 
-from ray._common.usage.usage_lib import get_cluster_metadata
-from ray._private import ray_constants, services, utils
-from ray._private.authentication.authentication_token_setup import ensure_token_if_auth_enabled
-from ray._raylet import GcsClient  # type: ignore[attr-defined]
 from ray.exceptions import AuthenticationError
 
 from fedrl.runtime.cluster import split_address
+from fedrl.runtime.private import supported_ray
 
 _SECONDS = 4
 
 
+@supported_ray()
 def _try(address: str) -> str:
-    ray_constants.ENABLE_RAY_CLUSTER = False  # 127.0.0.1 stays 127.0.0.1, as it will for the driver
+    from ray._common.usage.usage_lib import get_cluster_metadata
+    from ray._private import services, utils
+    from ray._private.authentication.authentication_token_setup import ensure_token_if_auth_enabled
+    from ray._raylet import GcsClient  # type: ignore[attr-defined]
+
     resolved = services.canonicalize_bootstrap_address(address)
     assert resolved is not None
     socket.create_connection(split_address(resolved), timeout=_SECONDS).close()

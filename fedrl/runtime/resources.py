@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 import ray
-from ray.experimental.internal_kv import internal_kv_get_gcs_client
 
 from fedrl.errors import InputError
 
@@ -33,9 +32,8 @@ def require(bundles: list[dict[str, float]]) -> None:
     A bundle, such as {"CPU": 1, "GPU": 0.5}, must fit on one node. An autoscaling cluster may still
     grow, so there a message is logged instead of the InputError.
     """
-    known = internal_kv_get_gcs_client().get_all_node_info().values()
-    nodes = [node for node in known if node.state == node.ALIVE]
-    capacities = [dict(node.resources_total) for node in nodes]
+    nodes = [node for node in ray.nodes() if node["Alive"]]
+    capacities = [node["Resources"] for node in nodes]
     if fits(bundles, capacities):
         return
     names = _names(bundles)
@@ -43,7 +41,7 @@ def require(bundles: list[dict[str, float]]) -> None:
         f"The job needs {_describe(bundles, names)} at once, "
         f"and the cluster's nodes have {_describe(capacities, names)}."
     )
-    if not any(node.node_type_name for node in nodes):  # an autoscaler names the type of its nodes
+    if not any(node["Labels"].get("ray.io/node-group") for node in nodes):  # an autoscaler names them
         raise InputError(f"{shortage} Ask for less under `resources`, or use a larger cluster.")
     logging.getLogger("fedrl").warning("%s Waiting for the autoscaler to add nodes.", shortage)
 

@@ -15,6 +15,7 @@ from fedrl.errors import InputError
 from fedrl.runtime import cluster, environment
 from fedrl.runtime.deferring import signals_deferred
 from fedrl.runtime.embedded import private_head
+from fedrl.runtime.private import supported_ray
 from fedrl.user_code import module_files
 
 
@@ -68,7 +69,8 @@ def session(
 def _embedded(modules: Sequence[Path], meanwhile: Callable[[], object]) -> Iterator[None]:
     @signals_deferred()
     def imports() -> None:
-        import_module("fedrl.runtime.driver")
+        with supported_ray():
+            import_module("fedrl.runtime.driver")
         meanwhile()
 
     with private_head(imports) as head:
@@ -81,9 +83,10 @@ def _embedded(modules: Sequence[Path], meanwhile: Callable[[], object]) -> Itera
 
 @contextmanager
 def _joined(address: str, modules: Sequence[Path]) -> Iterator[None]:
-    from ray.exceptions import RuntimeEnvSetupError
+    with supported_ray():
+        from ray.exceptions import RuntimeEnvSetupError
 
-    from fedrl.runtime.driver import connected
+        from fedrl.runtime.driver import connected
 
     runtime_env: dict[str, object] = {"env_vars": environment.ONE_THREAD}
     with ExitStack() as stack:

@@ -3,19 +3,15 @@
 import math
 import secrets
 from collections.abc import Callable
-from contextlib import AbstractContextManager
-from functools import cache
-from unittest.mock import patch
 
-import ray
 from ray import tune
-from ray.tune.execution.class_cache import _ActorClassCache
 
 from fedrl.core.environments import env_spec
 from fedrl.job.schema import Job
 from fedrl.runs.watcher import Watcher
 from fedrl.runtime.environment import exported
 from fedrl.runtime.resources import total_cpus
+from fedrl.runtime.tune import trials_on_idle_workers
 from fedrl.search.callback import RETRIES, TrialStoreCallback, Until
 from fedrl.search.objective import Objective
 from fedrl.search.storage import Shared
@@ -68,7 +64,7 @@ def run_trials(
     if space.tune.scheduler == "pbt":
         at_once, limited = count, None  # the whole population takes turns
     quiet = silenced("ray", "ray.tune", "ray.train", "ray.air")  # Tune logs what the trial store records
-    with quiet, _on_idle_workers(), exported({**_SETTINGS, "TUNE_MAX_PENDING_TRIALS_PG": str(at_once)}):
+    with quiet, trials_on_idle_workers(), exported({**_SETTINGS, "TUNE_MAX_PENDING_TRIALS_PG": str(at_once)}):
         try:
             tune.run(
                 tune.with_parameters(Trial, briefing=briefing),
@@ -94,11 +90,3 @@ def run_trials(
             )
         finally:
             callback.close()
-
-
-def _on_idle_workers() -> AbstractContextManager[object]:
-    """Tune copies some variables to its actors, and so each would need a new worker process.
-
-    A trial reads only the AWS keys among them, and each node must have its own of those anyway.
-    """
-    return patch.object(_ActorClassCache, "get", staticmethod(cache(ray.remote)))

@@ -26,8 +26,8 @@ def pull(job: RemoteJob, out: Path) -> Path:
         out.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".pull-", dir=out.parent) as folder:
             archive, draft = Path(folder, "run.tar"), Path(folder, "run")
-            with _errand(job, order) as errand:
-                _download(errand, archive)
+            with _side_job(job, order) as side_job:
+                _download(side_job, archive)
             unpack(archive, draft)
             draft.rename(out)
     except OSError as error:
@@ -62,19 +62,19 @@ def _point_at_inputs(file: Path, run: Path) -> None:
 
 
 @contextmanager
-def _errand(job: RemoteJob, order: Order) -> Iterator[RemoteJob]:
-    errand = RemoteJob(job.client, job.new_id("pull")).start(order, {}, {})
+def _side_job(job: RemoteJob, order: Order) -> Iterator[RemoteJob]:
+    side_job = RemoteJob(job.client, job.new_id("pull")).start(order, {}, {})
     try:
-        yield errand
+        yield side_job
     finally:
         with suppress(InputError, RunError):  # left alone, it cleans up and ends by itself
-            errand.ask_to_stop()
+            side_job.ask_to_stop()
 
 
-def _download(errand: RemoteJob, archive: Path) -> None:
-    view = next(view for view in errand.views() if view.answer or view.ended)
+def _download(side_job: RemoteJob, archive: Path) -> None:
+    view = next(view for view in side_job.views() if view.answer or view.ended)
     if "archive" not in view.answer:
         raise RunError(f"Cannot pull the run. {view.error}")
-    errand.client.download(view.info["driver_node_id"], view.answer["archive"], archive)
+    side_job.client.download(view.info["driver_node_id"], view.answer["archive"], archive)
     if archive.stat().st_size != view.answer["bytes"]:
         raise RunError("The download was cut off. Try again.")

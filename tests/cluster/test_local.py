@@ -41,8 +41,10 @@ def jobs_api_status(url, token):
 
 
 def family(nodes):
-    keepers = [psutil.Process(node["pid"]) for node in nodes]
-    return keepers + [child for keeper in keepers for child in keeper.children(recursive=True)]
+    supervisors = [psutil.Process(node["pid"]) for node in nodes]
+    return supervisors + [
+        child for supervisor in supervisors for child in supervisor.children(recursive=True)
+    ]
 
 
 def test_a_cluster_is_private_and_leaves_nothing_behind(local, tmp_path):
@@ -77,7 +79,7 @@ def test_a_cluster_is_private_and_leaves_nothing_behind(local, tmp_path):
     assert local("status").returncode == 1
 
 
-def test_stop_spares_a_process_that_has_taken_a_keepers_number(local, tmp_path):
+def test_stop_spares_a_process_that_has_taken_a_supervisors_number(local, tmp_path):
     (tmp_path / "state").mkdir()
     waiting = [sys.executable, "-c", "input()", "fedrl.runtime.head"]
     with subprocess.Popen(waiting, stdin=subprocess.PIPE) as other:

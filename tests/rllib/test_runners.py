@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 from pathlib import Path
 
 import gymnasium as gym
@@ -16,6 +17,8 @@ import fedrl
 from fedrl import InputError, RunError
 from fedrl.algorithms.dqn.agent import DQNAgent
 from fedrl.algorithms.dqn.replay import NO_STEP
+from fedrl.core import stopping
+from fedrl.errors import Interrupted
 from fedrl.rllib import FastDQN, FastDQNConfig
 from fedrl.rllib.envs import env_creator
 from fedrl.rllib.runner import Behaviour, FastDQNEnvRunner, feed
@@ -66,7 +69,7 @@ def test_hindsight_gets_whole_episodes():
     assert agent.learner.updates > 0
 
 
-def test_the_algorithm_starts_a_quiet_ray_and_replaces_a_killed_runner():
+def test_the_algorithm_starts_a_quiet_ray_and_replaces_a_killed_runner(caplog):
     algo = config("Echo-v0", runners=2, epsilon=0.05).build_algo()
     try:
         assert ray.get_runtime_context().gcs_address.startswith("127.0.0.1:")
@@ -78,6 +81,7 @@ def test_the_algorithm_starts_a_quiet_ray_and_replaces_a_killed_runner():
         now = algo.env_runner_group.foreach_env_runner(lambda runner: os.getpid())
         assert (len(now), set(now) & set(pids)) == (2, {pids[1]})
         assert result["fault_tolerance"]["num_healthy_workers"] == 2
+        assert "Lost env runner 1 at env step" in caplog.text
 
         state = algo.get_state()
         algo.train()
@@ -127,6 +131,23 @@ class TestOnOneRay:
 
         with pytest.raises(RunError, match="no more restarts"):
             config(crashing, runners=1).fault_tolerance(restart_failed_env_runners=False).build_algo()
+
+    def test_a_hung_runner_is_named_and_the_wait_for_it_can_be_stopped(self, caplog, monkeypatch):
+        def hanging(context):
+            env, steps = probes.Echo(), iter(range(99))
+            step = env.step
+            env.step = lambda action: step(action) if next(steps) < 14 else time.sleep(3600)
+            return env
+
+        algo = config(hanging, runners=1).build_algo()
+        monkeypatch.setattr(stopping, "QUIET_SECONDS", 1)
+        with (
+            stopping.stoppable(lambda: "Waiting for env runner 1" in caplog.text),
+            pytest.raises(Interrupted),
+        ):
+            algo.train()
+        algo.stop()
+        assert algo.agent.steps == 14
 
     def test_tune_searches_over_it_with_one_reused_actor(self, tmp_path):
         space = config("support.probes:Echo-v0", lr=tune.grid_search([1e-30, 0.02])).evaluation(

@@ -27,7 +27,8 @@ class Account:
         self.env |= {"HOME": str(self.home), "TMPDIR": str(self.temp), "OMP_NUM_THREADS": "3"}
 
     def record(self):
-        self.env |= {"PYTHONPATH": str(HERE / "recorder"), "RECORDER_LOG": str(self.log)}
+        path = os.pathsep.join([str(HERE / "recorder"), str(HERE.parents[1])])
+        self.env |= {"PYTHONPATH": path, "RECORDER_LOG": str(self.log)}
 
     def recorded(self):
         return set(self.log.read_text().splitlines())

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import psutil
 
-from fedrl.errors import InputError
+from fedrl.errors import InputError, RunError
 from fedrl.runtime.session import session
 from fedrl.user_code import modules_reached
 
@@ -51,6 +51,14 @@ def refusal(address):
         with session(address):
             return None
     except InputError as error:
+        return str(error)
+
+
+def failed_start():
+    try:
+        with session():
+            return None
+    except RunError as error:
         return str(error)
 
 

@@ -1,12 +1,10 @@
 """Requests that a cluster can never meet are refused, and no others."""
 
-from types import SimpleNamespace
-
 import pytest
-from ray.core.generated.gcs_pb2 import GcsNodeInfo
 
 from fedrl.errors import InputError
 from fedrl.runtime import resources
+from fedrl.runtime.session import session
 
 
 def cpus(*amounts):
@@ -41,21 +39,17 @@ def test_a_real_cluster_is_judged_by_its_capacity_not_its_load(account, cluster)
     assert "1 unicorn" in unknown
 
 
-def pretend(monkeypatch, *nodes):
-    client = SimpleNamespace(get_all_node_info=lambda: dict(enumerate(nodes)))
-    monkeypatch.setattr(resources, "internal_kv_get_gcs_client", lambda: client)
-
-
 def test_a_dead_node_does_not_count(monkeypatch):
-    alive, dead = (GcsNodeInfo(resources_total={"CPU": 2}, state=state) for state in ("ALIVE", "DEAD"))
-    pretend(monkeypatch, alive, dead)
+    nodes = [{"Alive": alive, "Resources": {"CPU": 2}, "Labels": {}} for alive in (True, False)]
+    monkeypatch.setattr(resources.ray, "nodes", lambda: nodes)
     with pytest.raises(InputError, match=r"needs 2 x \(2 CPU\).*have 1 x \(2 CPU\)"):
         resources.require(cpus(2, 2))
 
 
 def test_an_autoscaling_cluster_is_waited_for(monkeypatch, caplog):
-    pretend(monkeypatch, GcsNodeInfo(resources_total={"CPU": 2}, node_type_name="head-group"))
-    resources.require(cpus(99))
+    monkeypatch.setenv("RAY_NODE_TYPE_NAME", "head-group")
+    with session():
+        resources.require(cpus(99))
     [record] = caplog.records
     assert record.name == "fedrl"
     assert "Waiting for the autoscaler" in record.message

@@ -1,4 +1,4 @@
-"""The handle on a keeper process (`fedrl.runtime.head`), which runs one Ray node and cleans up after it."""
+"""The handle on a supervisor process (`fedrl.runtime.head`), which runs one Ray node and then cleans up."""
 
 import json
 import os
@@ -29,7 +29,7 @@ class Plan(NamedTuple):
 
 
 class Started(NamedTuple):
-    """What a keeper reports once its node is up."""
+    """What a supervisor reports once its node is up."""
 
     address: str
     jobs_url: str | None
@@ -37,10 +37,10 @@ class Started(NamedTuple):
     logs: str
 
 
-class Keeper:
+class Supervisor:
     """Starts the node, without waiting for it.
 
-    The keeper is outside the terminal's process group, so Ctrl-C does not reach the actors. Unless it is
+    The supervisor is outside the terminal's process group, so Ctrl-C does not reach the actors. Unless it is
     `detached`, it outlives this process just long enough to clean up, however this process ends.
     """
 
@@ -68,6 +68,6 @@ class Keeper:
         raise RunError(f"Ray did not start:\n{self._log.read()[-2000:].strip()}")
 
     def stop(self) -> None:
-        """Kill the node's processes, with no notice to its cluster. A detached keeper needs SIGTERM."""
+        """Kill the node's processes, with no notice to its cluster. A detached supervisor needs SIGTERM."""
         if self.process.returncode is None:
             self.process.communicate("stop\n")
