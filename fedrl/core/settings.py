@@ -1,9 +1,12 @@
 """What every section of a job file, and every algorithm's settings, have in common."""
 
 import re
-from typing import Annotated, Any, ClassVar, get_args, get_origin
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+if TYPE_CHECKING:
+    from fedrl.core.sections import Resources
 
 _EXPONENT_FORM = re.compile(r"[-+]?\d+\.?\d*[eE]\+?\d+")
 
@@ -59,7 +62,6 @@ class AlgorithmSettings(Section):
     mutable_keys: ClassVar[tuple[str, ...]] = ()
     """The keys that may differ when a state is restored, as population-based training needs."""
     federated: ClassVar[bool] = False
-    always_on_ray: ClassVar[bool] = False
 
     name: str
     gamma: float = Field(default=0.99, ge=0, lt=1)
@@ -69,6 +71,9 @@ class AlgorithmSettings(Section):
     def imports(self) -> list[str]:
         """The `module:Name` paths of the user's code that these settings name."""
         return []
+
+    def needs_ray(self, resources: "Resources") -> bool:
+        return self.federated and resources.actors != 0
 
     @property
     def budget(self) -> int | None:

@@ -41,6 +41,13 @@ class Trainer(ABC):
     """Whether the state may be saved after `Interrupted` has come out of one of these methods."""
 
     @property
+    def measures(self) -> frozenset[str]:
+        """The scores in its metrics."""
+        measures = {"mean_return" if key == "train_return" else key for key in self.reports}
+        exact = "gap" in self.reports or "eval_return" not in self.reports
+        return frozenset(measures | {"value"} if exact else measures)
+
+    @property
     @abstractmethod
     def position(self) -> int: ...
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.summary.writer.record_writer import RecordWriter
 
 from fedrl.core.trainer import Metrics
-from fedrl.runs.records import record
 
 _MOST_AGENTS = 16  # that get curves of their own
 
@@ -39,4 +39,4 @@ class Events:
         with self._file.open("ab") as file:
             for event in events:
                 event.wall_time = time.time()
-                file.write(record(event.SerializeToString()))
+                RecordWriter(file).write(event.SerializeToString())

@@ -1,6 +1,5 @@
 """The one training loop: it paces any Trainer, and decides when to evaluate, stop and checkpoint."""
 
-import logging
 import sys
 from collections.abc import Callable
 from time import monotonic
@@ -12,10 +11,12 @@ from fedrl.core.trainer import Metrics, Progress, State, Trainer
 from fedrl.errors import InputError, Interrupted
 from fedrl.job.schema import Job
 from fedrl.runs.clock import CheckpointClock
+from fedrl.runs.targets import Targets
 from fedrl.runs.trainers import trainer_for
 
 CHUNK_SECONDS = 0.2  # about how long the progress bar waits
 EVALUATIONS = 20  # in a run, by default
+CHANGED_DATA = "The env's data has changed since this run began. Restore it, or start a new run."
 
 
 class Outline(NamedTuple):
@@ -24,6 +25,7 @@ class Outline(NamedTuple):
     job: Job
     measures: frozenset[str]
     """The scores in its metrics."""
+    fingerprint: int
 
 
 class Loop:
@@ -46,22 +48,16 @@ class Loop:
         self._chunk = 1
         self._held: list[Metrics] | None = None
         """The rows of a chunk whose evaluation, if one is due, is still to come."""
-        self._evaluated = False
         self.clock = CheckpointClock(job.checkpoint.seconds)
-        self._targets: dict[str, float] = job.stop.model_dump(exclude_none=True, exclude={"seconds"})
+        self._targets = Targets(job, self.trainer.reports)
         self._fingerprint = self.trainer.fingerprint()
-        for key in self._targets:
-            if key not in self.trainer.reports:
-                raise InputError(f"stop.{key} could never be met: this job measures no {key}.")
-            if not job.evaluation.every and key != "train_return":
-                raise InputError(f"stop.{key} needs evaluations: set evaluation.every above 0.")
 
     @exit_as_error()
     def advance(self, limit: int | None = None) -> list[Metrics]:
         """Train for a moment, never past an evaluation or a checkpoint, and return the new metrics."""
         rows = self._held = self._train(limit) if self._held is None else self._held
         if self._at(self.job.evaluation.every) or self._reason_to_stop():
-            scores = self._evaluate()
+            self._targets.check_evaluation(scores := self.trainer.evaluate())
             self._present_row(rows).update(scores)
         self._held = None
         for row in rows:
@@ -91,11 +87,7 @@ class Loop:
         return rows
 
     def _reason_to_stop(self) -> str | None:
-        for key, target in () if self.latest.get("unscored") else self._targets.items():
-            score = self.latest.get(key)
-            if score is not None and (score <= target if key == "gap" else score >= target):
-                return key
-        if reason := self.trainer.finished():
+        if reason := self._targets.met(self.latest) or self.trainer.finished():
             return reason
         if self.budget and self.trainer.position >= self.budget:
             return "budget"
@@ -113,11 +105,7 @@ class Loop:
         return {"budget_left": self.budget_left(), **self.trainer.summary()}
 
     def outline(self) -> Outline:
-        reports = self.trainer.reports
-        measures = {"mean_return" if key == "train_return" else key for key in reports}
-        if "gap" in reports or "eval_return" not in reports:
-            measures.add("value")
-        return Outline(self.job, frozenset(measures))
+        return Outline(self.job, self.trainer.measures, self._fingerprint)
 
     def checkpoint_due(self) -> bool:
         if self.job.checkpoint.every is None:
@@ -136,20 +124,23 @@ class Loop:
             "held": self._held,
         }
 
+    def check_state(self, state: State, position: int) -> None:
+        """Refuse a state, saved at `position`, that this job cannot go on from."""
+        if state["fingerprint"] != self._fingerprint:
+            raise InputError(CHANGED_DATA)
+        if self.budget and position > self.budget:
+            raise InputError(
+                f"algorithm.{self.job.algorithm.budget_keys[0]} cannot be {self.budget}: "
+                f"the run is already at {position}."
+            )
+
     @exit_as_error()
     def set_state(self, state: State) -> None:
-        if state["fingerprint"] != self._fingerprint:
-            raise InputError(
-                "The env's data has changed since this run began. Restore it, or start a new run."
-            )
+        self.check_state(state, 0)
         self.trainer.set_state(state["trainer"])
         self.train_seconds, self.latest = state["train_seconds"], state["latest"]
         self._held = state.get("held")
-        if self.budget and self.trainer.position > self.budget:
-            raise InputError(
-                f"algorithm.{self.job.algorithm.budget_keys[0]} cannot be {self.budget}: "
-                f"the run is already at {self.trainer.position}."
-            )
+        self.check_state(state, self.trainer.position)
 
     @exit_as_error()
     def close(self) -> None:
@@ -159,15 +150,6 @@ class Loop:
         if not rows or rows[-1][self.position_key] != self.trainer.position:
             rows.append({self.position_key: self.trainer.position})
         return rows[-1]
-
-    def _evaluate(self) -> Metrics:
-        scores = self.trainer.evaluate()
-        if not self._evaluated and "success_rate" in self._targets and scores.get("success_rate") is None:
-            logging.getLogger("fedrl").warning(
-                "stop.success_rate cannot be met unless the env gives info['is_success'], and it gave none."
-            )
-        self._evaluated = True
-        return scores
 
     def _intervals(self) -> tuple[int | None, int | None]:
         return self.job.evaluation.every, self.job.checkpoint.every

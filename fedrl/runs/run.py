@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 from fedrl import __version__
 from fedrl.core.policy import save_policies
 from fedrl.core.stopping import check_stop, exit_as_error
-from fedrl.core.trainer import Metrics, Trainer
+from fedrl.core.trainer import Metrics, State, Trainer
 from fedrl.errors import Interrupted
 from fedrl.job.fixed import check_same_training, fixed_settings
 from fedrl.job.load import dump_job
@@ -18,6 +18,7 @@ from fedrl.job.schema import Job
 from fedrl.runs.events import Events
 from fedrl.runs.loop import Loop
 from fedrl.runs.reporting import leave_report
+from fedrl.runs.sources import file_checksums
 from fedrl.storage.directory import Result, RunDirectory
 
 log = logging.getLogger("fedrl")
@@ -26,6 +27,20 @@ log = logging.getLogger("fedrl")
 def facts(job: Job) -> Metrics:
     """What every result begins with."""
     return {"fedrl": __version__, "algorithm": job.algorithm.name, "env": job.env.id}
+
+
+def check_resumable(job: Job, directory: RunDirectory) -> bool:
+    """Refuse what `Run.opened` would, and touch nothing. Returns whether the run has a checkpoint."""
+    if checkpoint := _checkpoint_for(job, directory):
+        with closing(Loop(job)) as loop:
+            loop.check_state(checkpoint, checkpoint["position"])
+    return bool(checkpoint)
+
+
+def _checkpoint_for(job: Job, directory: RunDirectory) -> State | None:
+    if checkpoint := directory.load_checkpoint():
+        check_same_training(checkpoint["settings"], job)
+    return checkpoint
 
 
 class Run:
@@ -39,6 +54,7 @@ class Run:
         self._whole = True
         """False while the trainer is between two states, and so must not be saved."""
         self._finished = False
+        """Whether the directory holds the final result of this state."""
 
     @classmethod
     @contextmanager
@@ -51,9 +67,7 @@ class Run:
     ) -> Iterator[Self]:
         """Begin the job in the directory, or go on with it if it has begun there."""
         resuming = directory.job_file.exists()
-        checkpoint = directory.load_checkpoint() if resuming else None
-        if checkpoint:
-            check_same_training(checkpoint["settings"], job)
+        checkpoint = _checkpoint_for(job, directory) if resuming else None
         with closing(Loop(job, build)) as loop, ExitStack() as stack:
             run, metrics_bytes = cls(loop, directory), 0
             if checkpoint:
@@ -68,9 +82,7 @@ class Run:
             stack.enter_context(threadpool_limits(1))
             with exit_as_error():
                 stack.enter_context(loop.trainer.running(address))
-            directory.begin(dump_job(loop.job), metrics_bytes)
-            run._events = Events(directory.path, loop.position_key, loop.trainer.position)
-            run._record("running")
+            run._begin(metrics_bytes)
             try:
                 yield run
             except BaseException as error:
@@ -80,6 +92,20 @@ class Run:
                     error.args = (f"Stopped at {loop.progress().unit} {loop.trainer.position}.",)
                 raise
             run._leave(None)
+
+    def _begin(self, metrics_bytes: int) -> None:
+        loop, directory, position = self.loop, self.directory, self.loop.trainer.position
+        earlier = directory.earlier_result()
+        ended_at = earlier.get(loop.position_key, -1) if earlier.get("status") == "completed" else -1
+        if ended_at > position:
+            directory.keep_copy(f"before-resume-{ended_at}")
+        self._finished = self.done and ended_at == position
+        if not directory.begin(dump_job(loop.job), metrics_bytes):
+            self._checkpoint()  # the one that was loaded counts rows that are gone
+        directory.note_sources(file_checksums(loop.job), trained=position > 0)
+        self._events = Events(directory.path, loop.position_key, position)
+        if not self._finished:
+            self._record("running")
 
     @property
     def done(self) -> bool:
@@ -99,12 +125,16 @@ class Run:
 
     def save(self, concluding: bool = False) -> None:
         trainer = self.loop.trainer
-        state = {**self.loop.get_state(), "settings": fixed_settings(self.loop.job)}
-        self.directory.save_checkpoint(trainer.position, state)
+        self._checkpoint()
         if concluding:
             trainer.conclude()
         save_policies(self.directory.policy_file, trainer.policy(), trainer.agent_policies())
-        self._record("running")
+        if not self._finished:
+            self._record("running")
+
+    def _checkpoint(self) -> None:
+        state = {**self.loop.get_state(), "settings": fixed_settings(self.loop.job)}
+        self.directory.save_checkpoint(self.loop.trainer.position, state)
 
     def finish(self, stopped_by: str | None = None) -> Result:
         with self._changing(), exit_as_error():

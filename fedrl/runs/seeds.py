@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Generator, Iterable
-from contextlib import AbstractContextManager, closing, nullcontext
+from contextlib import closing, nullcontext
 from pathlib import Path
 from statistics import fmean, median, stdev
 from typing import NamedTuple
@@ -16,7 +16,8 @@ from fedrl.job.schema import Job
 from fedrl.runs.loop import Loop
 from fedrl.runs.parallel import in_parallel
 from fedrl.runs.reporting import leave_report
-from fedrl.runs.run import Run, facts
+from fedrl.runs.run import Run, check_resumable, facts
+from fedrl.runs.sources import file_checksums
 from fedrl.runs.watcher import Watcher
 from fedrl.runtime.session import session
 from fedrl.storage.directory import Result, RunDirectory
@@ -72,10 +73,18 @@ def run_seed(job: Job, parent: Path, address: str | None = None) -> Generator[Ne
     yield News(job.seed, [], result=result)
 
 
+def check_seeds(job: Job, parent: Path) -> bool:
+    """Refuse the job if one of its seeds cannot go on. Returns whether any has trained."""
+    runs = [(one, RunDirectory(parent / f"seed-{one.seed}")) for one in seed_jobs(job)]
+    return sum(check_resumable(one, run) for one, run in runs if run.job_file.exists()) > 0
+
+
 def train_seeds(job: Job, directory: RunDirectory, address: str | None, watcher: Watcher) -> Result:
     with closing(Loop(job)) as loop:  # finds mistakes, and writes out the defaults
         job = loop.job
+    trained = check_seeds(job, directory.path)
     directory.begin(dump_job(job), 0)
+    directory.note_sources(file_checksums(job), trained)
     directory.write_result({"status": "running", **facts(job)})
     jobs = seed_jobs(job)
     try:
@@ -143,19 +152,14 @@ def _follow(stream: Iterable[News], jobs: list[Job], watcher: Watcher) -> dict[i
 def _news(jobs: list[Job], parent: Path, address: str | None) -> Generator[News]:
     """Seeds share the cores, unless one run spreads over them by itself, or was told to stay in process."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    if jobs[0].fits_one_process and len(jobs) > 1:
+    if jobs[0].fits_one_process:
         jobs = [job.in_one_process() for job in jobs]
-        if cores > 1 or address is not None:
+        if min(cores, len(jobs)) > 1 or address is not None:
             yield from in_parallel(
                 run_seed, {f"seed {job.seed}": (job, parent) for job in jobs}, jobs[0], address, parent
             )
             return
-    with _one_ray(jobs[0], address):
+    shared_ray = jobs[0].algorithm.needs_ray(jobs[0].resources)  # else each seed would start its own
+    with session(address, user_modules(jobs[0])) if shared_ray else nullcontext():
         for job in jobs:
             yield from run_seed(job, parent, address)
-
-
-def _one_ray(job: Job, address: str | None) -> AbstractContextManager[None]:
-    """For all seeds, each of which would else start and stop its own."""
-    on_ray = job.resources.actors != 0 if job.algorithm.federated else job.resources.env_runners > 0
-    return session(address, user_modules(job)) if on_ray or job.algorithm.always_on_ray else nullcontext()

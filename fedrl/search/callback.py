@@ -1,6 +1,8 @@
 """The Tune callback that records results in the trial store, and the stopper that ends a search."""
 
 import json
+import logging
+import math
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,6 +11,7 @@ from typing import Any
 
 from ray import tune
 
+from fedrl.core.stopping import QUIET_SECONDS
 from fedrl.runs.watcher import Watcher
 from fedrl.search.storage import Shared
 from fedrl.search.trial_store import FINISHED, Pace, Record, TrialStore
@@ -33,7 +36,7 @@ class TrialStoreCallback(tune.Callback):
         for record in store.pending():
             self._unclaimed[frozenset(record.point.items())].append(record)
         self._pace, self._unsaved = Pace(store, 1e-3), False
-        self._stopping = False
+        self._stopping, self._heard_at = False, math.inf
         self._fault: BaseException | None = None
 
     def over(self) -> bool:
@@ -49,6 +52,10 @@ class TrialStoreCallback(tune.Callback):
     def on_step_end(self, iteration: int, trials: Any, **info: Any) -> None:
         with self._deferring_faults():
             self._save_if_due()
+        if monotonic() - self._heard_at > QUIET_SECONDS:
+            self._heard_at = math.inf
+            if running := [f"trial {self._record(one).trial}" for one in trials if one.status == "RUNNING"]:
+                logging.getLogger("fedrl").warning("Waiting for %s.", ", ".join(running[:10]))
 
     def on_trial_start(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
         self._note(self._record(trial), "running")
@@ -87,7 +94,7 @@ class TrialStoreCallback(tune.Callback):
         return self._records[trial.trial_id]
 
     def _note(self, record: Record, status: str) -> None:
-        record.status = status
+        record.status, self._heard_at = status, monotonic()
         self._unsaved |= status in FINISHED
         with self._deferring_faults():
             self._save_if_due()

@@ -1,23 +1,26 @@
 """A whole search: check it, run its trials, and train the winner again on fresh seeds."""
 
 import logging
+import zlib
 from collections import Counter
 from functools import partial
 from importlib import import_module
 
 from fedrl.core.stopping import check_stop
 from fedrl.core.trainer import Progress
-from fedrl.errors import RunError
+from fedrl.errors import InputError, RunError
 from fedrl.job.load import dump_job
 from fedrl.job.schema import Job
+from fedrl.runs.loop import CHANGED_DATA, Outline
 from fedrl.runs.reporting import leave_report
 from fedrl.runs.run import facts
+from fedrl.runs.sources import file_checksums
 from fedrl.runs.watcher import Watcher
 from fedrl.runtime.session import session
 from fedrl.search.objective import OBJECTIVE, Objective
-from fedrl.search.space import Space, describe
-from fedrl.search.trial_store import FINISHED, Pace, Record, TrialStore
-from fedrl.search.winner import confirm
+from fedrl.search.space import MOST_CHECKED, Space, describe
+from fedrl.search.trial_store import FINISHED, STORE_FILE, Pace, Record, TrialStore
+from fedrl.search.winner import check_fresh_runs, confirm
 from fedrl.storage.directory import POLICY_FILE, Result, RunDirectory
 from fedrl.storage.location import put_file
 from fedrl.user_code import user_modules
@@ -29,6 +32,9 @@ def run_search(job: Job, directory: RunDirectory, address: str | None, watcher: 
     space = Space(job)
     outlines = space.check()
     search = _Search(space, Objective.of(space, outlines), directory, watcher)
+    checksums = file_checksums(job)
+    fingerprint = _fingerprint(job, outlines, checksums)
+    trained = search.check_resumable(fingerprint)
     with session(address, user_modules(job), partial(import_module, "fedrl.search.tuner")):
         from fedrl.runtime.resources import require
         from fedrl.search.storage import Shared
@@ -42,6 +48,7 @@ def run_search(job: Job, directory: RunDirectory, address: str | None, watcher: 
             for point in space.points()[len(store.records) :]:
                 store.add(point)
         directory.begin(dump_job(space.job), 0)
+        directory.note_sources(checksums, trained, fingerprint)
         try:
             search.record("running")
             run_trials(store, search.objective, bundles, storage, watcher, search.changed)
@@ -65,6 +72,17 @@ def run_search(job: Job, directory: RunDirectory, address: str | None, watcher: 
     return result
 
 
+def _fingerprint(job: Job, outlines: list[Outline], checksums: dict[str, int]) -> int:
+    """Of the trials' finite models. Not all may have been built, so the searched files count too."""
+    if not any(models := [outline.fingerprint for outline in outlines]):
+        return 0
+    common = file_checksums(job.model_copy(update={"search": None}))
+    searched = (
+        [crc for name, crc in checksums.items() if name not in common] if len(models) == MOST_CHECKED else []
+    )
+    return zlib.crc32(str([*models, *searched]).encode())
+
+
 class _Search:
     _progress: Progress
 
@@ -72,6 +90,19 @@ class _Search:
         self.space, self.objective, self.directory, self.watcher = space, objective, directory, watcher
         self.store = TrialStore(directory.path, space)
         self._table_pace, self._progress_pace = Pace(self.store, 2e-3, least=2.0), Pace(self.store, 3e-4)
+
+    def check_resumable(self, fingerprint: int) -> bool:
+        """Refuse to rank new trials beside those on other models. Returns whether any trial has trained."""
+        if not self.store.records and self.directory.earlier_result().get("trials"):
+            raise InputError(
+                f"{self.directory.location} has lost its {STORE_FILE}, and starting again would overwrite "
+                "its results. To start again, tune its job.yaml in a new directory."
+            )
+        trained = any(record.stage or record.checkpoint for record in self.store.records)
+        if trained and self.directory.read_sources().get("fingerprint", fingerprint) != fingerprint:
+            raise InputError(CHANGED_DATA)
+        check_fresh_runs(self.store)
+        return trained
 
     @property
     def cut_short(self) -> bool:

@@ -24,7 +24,7 @@ Point = dict[str, float]
 SEEDS = 3
 MAX_TRIALS = 10_000
 _NOT_SEARCHED = ("seed", "seeds", "resources", "checkpoint", "search", "tune", "code", "format")
-_MOST_CHECKED = 300  # combinations whose envs are made before the search
+MOST_CHECKED = 300  # combinations whose envs are made before the search
 
 
 class Space:
@@ -69,7 +69,7 @@ class Space:
         if math.prod(map(len, axes)) > MAX_TRIALS:
             combinations = ([rng.choice(axis).item() for axis in axes] for _ in range(MAX_TRIALS // 10))
         combinations = list(combinations)
-        built = set(rng.permutation(len(combinations))[:_MOST_CHECKED].tolist())
+        built = set(rng.permutation(len(combinations))[:MOST_CHECKED].tolist())
         for index, combination in enumerate(combinations):
             point = dict(zip(self.dimensions, combination, strict=True))
             try:

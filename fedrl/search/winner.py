@@ -2,6 +2,7 @@
 
 import logging
 import shutil
+from contextlib import closing
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -9,7 +10,8 @@ from pathlib import Path
 from fedrl.core.trainer import Metrics
 from fedrl.errors import RunError
 from fedrl.job.schema import Job
-from fedrl.runs.seeds import AVERAGED, train_seeds
+from fedrl.runs.loop import Loop
+from fedrl.runs.seeds import AVERAGED, check_seeds, train_seeds
 from fedrl.runs.watcher import Watcher
 from fedrl.search.objective import Objective
 from fedrl.search.space import Space
@@ -23,7 +25,7 @@ def confirm(
     winner: Record, store: TrialStore, objective: Objective, address: str | None, watcher: Watcher
 ) -> Metrics:
     """Train the winner on fresh seeds, and keep the first as `best`. Returns its part of the result."""
-    fresh = store.directory / "fresh" / f"trial-{winner.trial}"
+    fresh = _fresh_path(store, winner)
     summary = _train(_fresh_job(store.space, winner), fresh, address, watcher)
     runs = [
         RunDirectory(fresh / f"seed-{row['seed']}") if row["status"] == "completed" else None
@@ -46,11 +48,21 @@ def confirm(
 
 
 def _fresh_job(space: Space, winner: Record) -> Job:
-    """A lone seed stays in one process, as its trial did, and as each of several seeds does."""
-    job = space.job_at(winner.point)
-    if space.seeds == 1 and job.fits_one_process:
-        job = job.in_one_process()
-    return job.model_copy(update={"seed": space.job.seed + space.seeds, "seeds": space.seeds})
+    return space.job_at(winner.point).model_copy(
+        update={"seed": space.job.seed + space.seeds, "seeds": space.seeds}
+    )
+
+
+def check_fresh_runs(store: TrialStore) -> None:
+    """Refuse a search whose earlier winners could not be resumed."""
+    for record in store.records:
+        if (fresh := _fresh_path(store, record)).exists():
+            with closing(Loop(_fresh_job(store.space, record))) as loop:
+                check_seeds(loop.job, fresh)
+
+
+def _fresh_path(store: TrialStore, winner: Record) -> Path:
+    return store.directory / "fresh" / f"trial-{winner.trial}"
 
 
 def _train(job: Job, path: Path, address: str | None, watcher: Watcher) -> Metrics:

@@ -4,6 +4,7 @@ import json
 import logging
 import os
 import secrets
+import shutil
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -61,6 +62,7 @@ class RunDirectory:
         self.metrics_file = self.path / "metrics.jsonl"
         self.result_file = self.path / "result.json"
         self.checkpoints = self.path / "checkpoints"
+        self._sources_file = self.path / "sources.json"
 
     @classmethod
     @contextmanager
@@ -129,14 +131,52 @@ class RunDirectory:
         finally:
             lock.release()
 
-    def begin(self, job_text: str, metrics_bytes: int) -> None:
-        """Record the job, and cut the metrics back to the checkpoint that the run goes on from."""
+    def begin(self, job_text: str, metrics_bytes: int) -> bool:
+        """Record the job, and cut the metrics back to the checkpoint. Returns whether they reach that far."""
         for pattern in (".*.draft", ".tmp*"):  # what a kill in mid-checkpoint has left
             for torn in self.checkpoints.glob(pattern):
                 torn.unlink()
-        with self.metrics_file.open("ab") as metrics:
-            metrics.truncate(min(metrics.tell(), metrics_bytes))
+        with self.metrics_file.open("a+b") as metrics:
+            metrics.seek(0)
+            metrics.truncate(kept := metrics.read(metrics_bytes).rfind(b"\n") + 1)
+        if kept < metrics_bytes:
+            log.warning(
+                "%s has lost its end. It keeps its whole rows, and will have a gap.", self.metrics_file
+            )
         write_text(self.job_file, job_text)
+        return kept == metrics_bytes
+
+    def keep_copy(self, name: str) -> None:
+        """Of the policy, the metrics and the result, in a folder of this name."""
+        (self.path / name).mkdir(exist_ok=True)
+        for file in filter(Path.exists, (self.policy_file, self.metrics_file, self.result_file)):
+            shutil.copy(file, self.path / name)
+        log.warning("The run goes back from its last result, which is kept in %s/%s.", self.location, name)
+
+    def read_sources(self) -> Metrics:
+        return _read(self._sources_file)
+
+    def note_sources(self, checksums: dict[str, int], trained: bool, fingerprint: int = 0) -> None:
+        """Record the files that the job reads. If it has `trained` on others, all later results say so.
+
+        A file that has only moved has not changed.
+        """
+        stored = self.read_sources() if trained else {}
+        before = stored.get("files", checksums)
+        changed = set()
+        for these, those in ((checksums, before), (before, checksums)):
+            known = set(those.values())
+            changed |= {
+                name for name, crc in these.items() if those.get(name, crc) != crc or crc not in known
+            }
+        if changed:
+            log.warning(
+                "%s changed since %s was last trained.", ", ".join(sorted(changed)[:10]), self.location
+            )
+        changed.update(stored.get("changed_files", []))
+        if checksums or fingerprint or self._sources_file.exists():
+            sources = {"files": checksums, "fingerprint": fingerprint, "changed_files": sorted(changed)}
+            write_text(self._sources_file, _json(sources, indent=2) + "\n")
 
     def append_metrics(self, rows: list[Metrics]) -> None:
         with self.metrics_file.open("ab") as metrics:
@@ -150,7 +190,13 @@ class RunDirectory:
         result: Metrics = json.loads(self.result_file.read_bytes())
         return result
 
+    def earlier_result(self) -> Metrics:
+        """Empty if there is none that can be read."""
+        return _read(self.result_file)
+
     def write_result(self, fields: Metrics) -> Result:
+        if changed := self.read_sources().get("changed_files"):
+            fields = {**fields, "changed_files": sorted({*changed, *fields.get("changed_files", [])})}
         text = _json({"format": FORMAT, **masked_messages(fields)}, indent=2)
         write_text(self.result_file, text + "\n")
         result = Result(json.loads(text))
@@ -169,22 +215,27 @@ class RunDirectory:
             old.unlink()
 
     def load_checkpoint(self) -> State | None:
-        """The newest checkpoint that is whole."""
-        if self.policy_file.exists() and not self._checkpoint_files():
-            raise InputError(
-                f"{self.path} has a policy but no checkpoint, and starting again would overwrite it. "
-                "To start again, train its job.yaml in a new directory."
-            )
+        """The newest checkpoint that is whole, with its `position`. None if the run may start again."""
         for file in self._checkpoint_files():
             try:
-                state: State = archive.load(file, "checkpoint")
-                return state
+                return {**archive.load(file, "checkpoint"), "position": int(file.stem)}
             except archive.DamagedError as error:
-                log.warning("%s Going on from the checkpoint before it, or from the start.", error)
+                log.warning("%s", error)
+        if self.policy_file.exists() or self.earlier_result().get("status") == "completed":
+            raise InputError(
+                f"{self.location} has no whole checkpoint, and starting again would overwrite its results. "
+                "To start again, train its job.yaml in a new directory."
+            )
         return None
 
     def _checkpoint_files(self) -> list[Path]:
         return sorted(self.checkpoints.glob("[0-9]*.safetensors"), reverse=True)
+
+
+def _read(file: Path) -> Metrics:
+    with suppress(FileNotFoundError, ValueError):
+        return dict(json.loads(file.read_bytes()))
+    return {}
 
 
 def _json(fields: Metrics, indent: int | None = None) -> str:

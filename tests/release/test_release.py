@@ -88,6 +88,16 @@ def test_a_search_resumes_with_one_more_trial(copy):
     assert before.items() <= after.items()
 
 
+@pytest.mark.parametrize(
+    ("lost", "cause"), [("trials.json", "lost its trials"), ("fresh/*/seed-4/checkpoints/*", "no whole")]
+)
+def test_a_search_that_would_start_again_is_refused(copy, lost, cause):
+    next((run := copy("search")).glob(lost)).unlink()
+    with pytest.raises(fedrl.InputError, match=cause):
+        fedrl.resume(run)
+    assert result_of(run) == result_of(STORED / "search")
+
+
 def test_a_server_and_its_sites_go_on_with_their_credentials(copy):
     folder, ports = copy("sites"), Queue()
     job = {

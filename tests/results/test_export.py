@@ -1,6 +1,5 @@
 """ONNX files, TensorBoard events and the JSON Schema, each through its own reader."""
 
-import io
 from pathlib import Path
 
 import jsonschema
@@ -10,7 +9,6 @@ import onnxruntime
 import pytest
 from support.jobs import federation, job, metrics, random_job
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
-from tensorboard.summary.writer.record_writer import RecordWriter
 
 import fedrl
 from fedrl.core.environments import make_env
@@ -18,7 +16,6 @@ from fedrl.job import presets
 from fedrl.job.document import parse
 from fedrl.job.json_schema import json_schema
 from fedrl.job.load import load_job
-from fedrl.runs.records import record
 
 QUICK = {"steps": 300, "learning_starts": 150}
 
@@ -68,13 +65,6 @@ def test_tensorboard_reads_every_evaluation_once_after_a_resume(tmp_path):
     assert [event.value for event in events.Scalars("agent_values/1")] == pytest.approx(
         [row["agent_values"][1] for row in rows]
     )
-
-
-@pytest.mark.parametrize("size", [0, 1, 3000])
-def test_a_record_is_the_one_that_tensorboard_writes(size):
-    data, theirs = np.random.default_rng(0).bytes(size), io.BytesIO()
-    RecordWriter(theirs).write(data)
-    assert record(data) == theirs.getvalue()
 
 
 def test_the_json_schema_takes_every_shipped_job_and_no_typo():

@@ -79,6 +79,14 @@ def test_a_signal_breaks_out_of_an_env_that_hangs(tmp_path, plan, monkeypatch, c
     assert "does not follow" not in caplog.text
 
 
+def test_a_finished_run_keeps_its_result_if_a_resume_is_stopped(tmp_path, plan):
+    result = fedrl.train(JOBS["q-learning"], tmp_path)
+    plan("step 3 signal")
+    with pytest.raises(Interrupted):
+        fedrl.resume(tmp_path, trust=True)
+    assert result_of(tmp_path) == result
+
+
 def test_a_hang_is_reported_with_the_name_of_its_agent(plan, monkeypatch, caplog):
     monkeypatch.setattr(stopping, "QUIET_SECONDS", 0)
     env = stalling.Stalling()

@@ -6,6 +6,7 @@ from typing import Literal, Self
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from fedrl.core.network_settings import NetworkSettings
+from fedrl.core.sections import Resources
 from fedrl.core.settings import Section
 
 
@@ -90,6 +91,9 @@ class DQNSettings(NetworkSettings):
     """Centre and scale the network's inputs, by their bounds and the steps before `learning_starts`."""
     scale_rewards: bool = True
     """Learn values in units of a typical return before `learning_starts`. The loss is in those units too."""
+
+    def needs_ray(self, resources: Resources) -> bool:
+        return resources.env_runners > 0
 
     @model_validator(mode="before")
     @classmethod

@@ -5,6 +5,7 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from fedrl.algorithms.dqn.settings import DQNSettings
+from fedrl.core.sections import Resources
 
 _LACKING = {
     "her": "has no hindsight replay",
@@ -19,8 +20,6 @@ _MOST_STEPS = 3  # beyond it, a step drawn near an episode's end counts as less 
 
 
 class StockDQNSettings(DQNSettings):
-    always_on_ray = True
-
     name: Literal["rllib-dqn"] = "rllib-dqn"  # type: ignore[assignment]
     n_step: int | None = Field(default=1, ge=1, le=1000)
     """Rewards summed before bootstrapping. Above 1, RLlib discounts too much at a time limit."""
@@ -28,6 +27,9 @@ class StockDQNSettings(DQNSettings):
     """Inputs are never scaled."""
     scale_rewards: bool = False
     """Nor are rewards."""
+
+    def needs_ray(self, resources: Resources) -> bool:
+        return True
 
     @model_validator(mode="after")
     def _refuse_lacking(self) -> Self:
