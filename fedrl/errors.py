@@ -1,5 +1,9 @@
 """The failures that fedrl explains to its user, each with its own exit status."""
 
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class InputError(ValueError):
     """The job, a file or an argument is wrong (exit status 2)."""
@@ -15,3 +19,19 @@ class RunError(RuntimeError):
 
 class Interrupted(KeyboardInterrupt):
     """A signal stopped the run, and it can be resumed (exit status 130)."""
+
+
+class ExitError(RunError):
+    """The user's code called `sys.exit`."""
+
+
+@contextmanager
+def exit_as_error() -> Iterator[None]:
+    """Around the user's code, whose `sys.exit(0)` would pass for success. It also serves as a decorator."""
+    try:
+        yield
+    except SystemExit as error:
+        place = next(f for f in reversed(traceback.extract_tb(error.__traceback__)) if f.filename[0] != "<")
+        raise ExitError(
+            f"The job's code called sys.exit({error.code!r}) at {place.filename}:{place.lineno}."
+        ) from error

@@ -9,7 +9,7 @@ from typing import Any, TextIO
 
 import typer
 
-from fedrl.errors import InputError, RunError
+from fedrl.errors import InputError, RunError, exit_as_error
 from fedrl.masking import masked_text
 from fedrl.text import printable
 
@@ -31,7 +31,7 @@ class _Masked:
 @contextmanager
 def exit_on_failure() -> Iterator[None]:
     try:
-        with redirect_stderr(sys.stderr and _Masked(sys.stderr)):
+        with redirect_stderr(sys.stderr and _Masked(sys.stderr)), exit_as_error():
             yield
     except (Exception, KeyboardInterrupt) as error:
         if os.environ.get("FEDRL_DEBUG") == "1":

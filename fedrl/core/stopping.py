@@ -18,7 +18,7 @@ from typing import TypeVar
 
 import gymnasium as gym
 
-from fedrl.errors import Interrupted, RunError
+from fedrl.errors import Interrupted
 
 QUIET_SECONDS = 10.0  # of waiting, before that is said
 _GRACE_SECONDS = 1.0  # that an env's call may last, once a stop is asked for
@@ -120,19 +120,3 @@ def _env_calls(frame: FrameType | None) -> list[FrameType]:
         if call.f_globals.get("__name__") in _CALLERS_OF_ENVS
         or (call.f_code.co_varnames[:1] == ("self",) and isinstance(call.f_locals.get("self"), gym.Env))
     ]
-
-
-class ExitError(RunError):
-    """The user's code called `sys.exit`."""
-
-
-@contextmanager
-def exit_as_error() -> Iterator[None]:
-    """Around the user's code, whose `sys.exit(0)` would pass for success. It also serves as a decorator."""
-    try:
-        yield
-    except SystemExit as error:
-        place = next(f for f in reversed(traceback.extract_tb(error.__traceback__)) if f.filename[0] != "<")
-        raise ExitError(
-            f"The job's code called sys.exit({error.code!r}) at {place.filename}:{place.lineno}."
-        ) from error

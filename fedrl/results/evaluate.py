@@ -11,7 +11,7 @@ from fedrl.core.environments import agent_env
 from fedrl.core.policy import load_policy, with_policy
 from fedrl.core.sections import AgentSpec
 from fedrl.core.trainer import Metrics
-from fedrl.errors import InputError
+from fedrl.errors import InputError, exit_as_error
 from fedrl.job.load import load_job
 from fedrl.job.overrides import parse_overrides
 from fedrl.masking import masked_errors
@@ -23,6 +23,7 @@ from fedrl.storage.location import readable
 
 
 @masked_errors()
+@exit_as_error()
 def evaluate(
     directory: str | PathLike[str],
     *,

@@ -17,6 +17,7 @@ from fedrl.core.env_runner import EnvRunner
 from fedrl.core.episodes import ENDLESS_EPISODE
 from fedrl.core.features import Features
 from fedrl.core.spaces import check_spaces
+from fedrl.errors import exit_as_error
 from fedrl.rllib.config import FastDQNConfig
 from fedrl.rllib.envs import Creator
 from fedrl.tabular.sampling import random_bits
@@ -80,6 +81,7 @@ class FastDQNEnvRunner(RLlibEnvRunner):
         # Hindsight takes its goals from whole episodes.
         self._whole = config.batch_mode == "complete_episodes" or self._settings.her is not None
 
+    @exit_as_error()
     def sample(self, *, behaviour: Behaviour | None = None, **kwargs: Any) -> list[Chunk]:
         """A fragment. With no `behaviour`, it comes from the latest network, acting greedily."""
         if behaviour:

@@ -5,8 +5,7 @@ import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from fedrl.core.stopping import ExitError
-from fedrl.errors import Interrupted, RunError
+from fedrl.errors import ExitError, Interrupted, RunError
 from fedrl.job.load import dump_job
 from fedrl.job.schema import Job
 from fedrl.runs.run import facts

@@ -6,9 +6,8 @@ from time import monotonic
 from typing import NamedTuple
 
 from fedrl.core.environments import import_user_modules
-from fedrl.core.stopping import exit_as_error
 from fedrl.core.trainer import Metrics, Progress, State, Trainer
-from fedrl.errors import InputError, Interrupted
+from fedrl.errors import InputError, Interrupted, exit_as_error
 from fedrl.job.schema import Job
 from fedrl.runs.clock import CheckpointClock
 from fedrl.runs.targets import Targets

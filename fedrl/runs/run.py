@@ -9,9 +9,9 @@ from threadpoolctl import threadpool_limits
 
 from fedrl import __version__
 from fedrl.core.policy import save_policies
-from fedrl.core.stopping import check_stop, exit_as_error
+from fedrl.core.stopping import check_stop
 from fedrl.core.trainer import Metrics, State, Trainer
-from fedrl.errors import Interrupted
+from fedrl.errors import Interrupted, exit_as_error
 from fedrl.job.fixed import check_same_training, fixed_settings
 from fedrl.job.load import dump_job
 from fedrl.job.schema import Job

@@ -43,7 +43,7 @@ def test_interrupted_seeds_resume_and_more_can_be_added(tmp_path):
     settings, out = {**random_job(rounds=10**9), "resources": {}}, tmp_path / "all"
     arguments = [*FEDRL, "train", write_job(tmp_path, settings), "--seeds", "3", "--out", out]
     with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True, start_new_session=True) as process:
-        first = process.stderr.readline()
+        first = next(line for line in process.stderr if "Waiting for seed" not in line)  # on a busy machine
         os.killpg(process.pid, signal.SIGINT)
         assert "fedrl resume" in process.stderr.read()
     assert first.startswith("seed 0/3")

@@ -143,6 +143,13 @@ def test_an_exit_in_the_env_fails_its_seed_only(tmp_path, plan):
     assert [row["status"] for row in result_of(tmp_path)["seeds"]] == ["failed", "completed"]
 
 
+def test_an_exit_in_the_env_fails_an_evaluation(tmp_path, plan):
+    fedrl.train(JOBS["q-learning"], tmp_path)
+    plan("step 2 exit")
+    with pytest.raises(fedrl.RunError, match=r"sys.exit\(0\)"):
+        fedrl.evaluate(tmp_path, trust=True)
+
+
 def test_an_exit_at_import_fails_the_command(tmp_path):
     (tmp_path / "leaving.py").write_text("exit()\n")
     done = command("train", write_job(tmp_path, job("leaving:Foo-v0", "dqn")), "--out", tmp_path / "run")
