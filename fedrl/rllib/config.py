@@ -13,7 +13,7 @@ from fedrl.algorithms.dqn.settings import DQNSettings
 from fedrl.errors import InputError
 from fedrl.job.hints import nearest
 from fedrl.rllib.callbacks import EVENTS, check_callbacks
-from fedrl.rllib.names import DEFAULTS, RLLIB_NAMES, to_settings
+from fedrl.rllib.names import DEFAULTS, RLLIB_NAMES, agreed, to_settings
 
 _STOCK_DQN = {"num_atoms": 1, "noisy": False, "adam_epsilon": 1e-8, "store_buffer_in_checkpoints": True}
 """Settings of RLlib's own DQN, each with the one value that describes FastDQN."""
@@ -39,7 +39,7 @@ _HONOURED = {
     # Any value of these is met: actions are discrete, and FastDQN uses neither RLlib's checker nor its log.
     *("normalize_actions", "clip_actions", "disable_env_checking", "log_level"),
     # RLlib's and Tune's bookkeeping.
-    *("class", "_prior_exploration_config", "__stdout_file__", "__stderr_file__"),
+    *("class", "_given", "_prior_exploration_config", "__stdout_file__", "__stderr_file__"),
 }
 
 
@@ -48,6 +48,9 @@ class FastDQNConfig(AlgorithmConfig):
 
     Values are kept as given, and so may be Tune's search spaces. `settings` reads them together.
     """
+
+    _given: tuple[str, ...] = ()
+    """The names that were set, since one that is set to its default can still disagree with another."""
 
     def __init__(self, algo_class: type | None = None) -> None:
         from fedrl.rllib.algorithm import FastDQN
@@ -60,6 +63,15 @@ class FastDQNConfig(AlgorithmConfig):
         self.min_sample_timesteps_per_iteration = 1000
         self.placement_strategy = "SPREAD"
         self.log_sys_usage = False
+        self._given = ()
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)  # type: ignore[no-untyped-call]
+        self._note(name)
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        super().__setitem__(name, value)  # type: ignore[no-untyped-call]
+        self._note(name)
 
     def training(self, **settings: Any) -> Self:
         """Set any key of `DQNSettings`, or of RLlib's DQN."""
@@ -75,11 +87,17 @@ class FastDQNConfig(AlgorithmConfig):
 
     def update_from_dict(self, config_dict: dict[str, Any]) -> Self:
         # RLlib would import a replay buffer's type, and cannot set `model_config` from a dict.
-        values = dict(config_dict)
+        values, given = dict(config_dict), config_dict.get("_given", ())
+        whole = "_model_config" in values  # from `to_dict`, which also lists what was never set
+        if not whole:
+            agreed((name, self._translate_special_keys(name, False), value) for name, value in values.items())
         self.replay_buffer_config: Any = values.pop("replay_buffer_config", self.replay_buffer_config)
         if "model_config" in values:
             values["_model_config"] = values.pop("model_config")
-        return super().update_from_dict(values)
+        super().update_from_dict(values)
+        if whole:
+            self._given = tuple(given)
+        return self
 
     @property
     def train_batch_size_per_learner(self) -> int:
@@ -96,8 +114,9 @@ class FastDQNConfig(AlgorithmConfig):
 
     def settings(self) -> DQNSettings:
         """What this config trains with."""
-        changed = {name.removeprefix("_"): value for name, value in self._changed().items()}
-        return to_settings({**changed, **self._model_settings()}).resolved()
+        given = {name: self[name] for name in self._given if self[name] is not None or name == "grad_clip"}
+        given |= {name.removeprefix("_"): value for name, value in self._changed().items()}
+        return to_settings(given | self._model_settings()).resolved()
 
     def main_bundle(self) -> dict[str, float]:
         """What a Tune trial's own process reserves."""
@@ -128,6 +147,10 @@ class FastDQNConfig(AlgorithmConfig):
         check_callbacks(self)
         self.settings()
 
+    def _note(self, name: str) -> None:
+        if name in DEFAULTS or name in RLLIB_NAMES:
+            self._given = tuple(sorted({*self._given, name}))
+
     def _changed(self) -> dict[str, Any]:
         defaults = _pristine().get_state()
         return {
@@ -137,7 +160,10 @@ class FastDQNConfig(AlgorithmConfig):
         }
 
     def _model_settings(self) -> dict[str, Any]:
-        given, defaults = self.model | self.model_config, asdict(DefaultModelConfig())
+        own = {key: self[key] for key in _MODEL_KEYS if self[key] is not None}
+        places = {"{}": own, "model[{!r}]": self.model, "model_config[{!r}]": self.model_config}
+        given = agreed((name.format(k), k, v) for name, place in places.items() for k, v in place.items())
+        defaults = asdict(DefaultModelConfig())
         others = {key: value for key, value in given.items() if key not in _MODEL_KEYS}
         _refuse(
             {f"model_config[{k!r}]": v for k, v in others.items() if k not in defaults or v != defaults[k]}

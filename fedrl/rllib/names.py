@@ -1,6 +1,6 @@
 """From RLlib's names for DQN's settings to fedrl's."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from pydantic import ValidationError
@@ -14,7 +14,6 @@ DEFAULTS = DQNSettings().model_dump(exclude={"name"})
 _RENAMED = {
     "train_batch_size": "batch_size",
     "train_batch_size_per_learner": "batch_size",
-    "grad_clip": "max_grad_norm",
     "double_q": "double",
     "num_steps_sampled_before_learning_starts": "learning_starts",
     "td_error_loss_fn": "loss",
@@ -25,6 +24,7 @@ _PRIORITIZED = {"EpisodeReplayBuffer": False, "PrioritizedEpisodeReplayBuffer": 
 
 RLLIB_NAMES = (
     *_RENAMED,
+    "grad_clip",
     "fcnet_hiddens",
     "hiddens",
     "replay_buffer_config",
@@ -37,12 +37,18 @@ RLLIB_NAMES = (
 def to_settings(given: Mapping[str, Any]) -> DQNSettings:
     """The settings that these values mean, under either kind of name."""
     values: dict[str, Any] = {}
-    names: dict[str, str] = {}
-    for name, key, value in _meanings(given, values):
-        if values.setdefault(key, value) != value:
+    return _checked(agreed(_meanings(given, values), values))
+
+
+def agreed(meanings: Iterable[tuple[str, str, Any]], values: dict[str, Any] | None = None) -> dict[str, Any]:
+    """Gather (the name given, its key, its value) into `values`, and refuse two values for one key."""
+    values, names = {} if values is None else values, dict[str, str]()
+    for name, key, given in meanings:
+        value = list(given) if key in ("hidden", "fcnet_hiddens") and isinstance(given, tuple) else given
+        if key in values and values[key] != value:
             raise InputError(f"{names[key]} and {name} both set {key}, to {values[key]} and {value}.")
-        names[key] = name
-    return _checked(values)
+        values[key], names[key] = value, name
+    return values
 
 
 def _meanings(given: Mapping[str, Any], so_far: dict[str, Any]) -> Iterator[tuple[str, str, Any]]:
@@ -57,12 +63,15 @@ def _meanings(given: Mapping[str, Any], so_far: dict[str, Any]) -> Iterator[tupl
             yield name, "lr_steps", steps
         elif name == "replay_buffer_config":
             yield from ((name, *_replay_setting(key, part)) for key, part in value.items())
+        elif name == "grad_clip":
+            yield name, "max_grad_norm", 0 if value is None else value
         elif name in DEFAULTS or name in _RENAMED:
             yield name, _RENAMED.get(name, name), value
     if layers := [name for name in ("fcnet_hiddens", "hiddens") if name in given]:
         yield layers[0], "hidden", [width for name in layers for width in given[name]]
-    if given.get("num_gpus_per_learner") and "device" not in given:
-        yield "num_gpus_per_learner", "device", "cuda"
+    on_cpu = given.get("device", "cpu") == "cpu"
+    if (name := "num_gpus_per_learner") in given and bool(given[name]) == on_cpu:
+        yield name, "device", "cuda" if given[name] else "cpu"
 
     if (name := "training_intensity") in given:
         if not given[name] > 0:

@@ -1,5 +1,7 @@
 """FastDQNConfig: RLlib's names mean what they mean there, and nothing is silently ignored."""
 
+import pickle
+
 import pytest
 from ray.rllib.callbacks.callbacks import RLlibCallback
 from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
@@ -22,6 +24,8 @@ class OnEpisodeEnd(RLlibCallback):
         ({"buffer_size": 77, "learning_starts": 0}, {"buffer_size": 77, "learning_starts": 0}),
         ({"train_batch_size_per_learner": 7}, {"batch_size": 7}),
         ({"train_batch_size": 32}, {"batch_size": 32}),
+        ({"train_batch_size": 128, "batch_size": 128, "grad_clip": None}, {}),
+        ({"hidden": (3,), "fcnet_hiddens": [3], "model": {"fcnet_hiddens": (3,)}}, {"hidden": [3]}),
         ({"grad_clip": 40, "double_q": False}, {"max_grad_norm": 40, "double": False}),
         ({"num_steps_sampled_before_learning_starts": 5}, {"learning_starts": 5}),
         ({"td_error_loss_fn": "mse", "num_atoms": 1, "noisy": False}, {"loss": "mse"}),
@@ -51,6 +55,84 @@ def test_names_mean_the_same_in_a_call_and_in_a_dict(given, meant):
     for config in (called, FastDQNConfig.from_dict(given), FastDQNConfig.from_dict(called.to_dict())):
         config.validate()
         assert config.settings() == DQNSettings(**meant).resolved()
+
+
+def by_attribute(given):
+    config = FastDQNConfig()
+    for name, value in given.items():
+        setattr(config, name, value)
+    return config
+
+
+def by_item(given):
+    config = FastDQNConfig()
+    for name, value in given.items():
+        config[name] = value
+    return config
+
+
+def round_trips(config):
+    state, whole = config.get_state(), config.to_dict()
+    copies = config.copy(), pickle.loads(pickle.dumps(config)), FastDQNConfig.from_state(state)
+    return config, *copies, FastDQNConfig.from_dict(whole)
+
+
+@pytest.mark.parametrize(
+    "build", [lambda given: FastDQNConfig().training(**given), FastDQNConfig.from_dict, by_attribute, by_item]
+)
+@pytest.mark.parametrize(
+    ("key", "other"),
+    [
+        ("batch_size", {"train_batch_size": 32}),
+        ("batch_size", {"train_batch_size_per_learner": 32}),
+        ("max_grad_norm", {"grad_clip": 5}),
+        ("double", {"double_q": False}),
+        ("loss", {"td_error_loss_fn": "mse"}),
+        ("activation", {"model": {"fcnet_activation": "tanh"}}),
+        ("buffer_size", {"replay_buffer_config": {"capacity": 50}}),
+        ("prioritized", {"replay_buffer_config": {"type": "PrioritizedEpisodeReplayBuffer"}}),
+        ("lr_decay", {"lr": [[0, 0.5], [900, 0.125]]}),
+        ("train_every", {"training_intensity": 8}),
+        ("target_every", {"target_network_update_freq": 600}),
+        ("device", {"num_gpus_per_learner": 1}),
+    ],
+)
+def test_a_setting_given_at_its_default_can_disagree_with_another_name(build, key, other):
+    default = getattr(DQNSettings(), key)
+    for config in round_trips(build({key: default, **other})):
+        with pytest.raises(InputError, match=f"both set {key}"):
+            config.validate()
+    for config in round_trips(build(other)):
+        assert getattr(config.settings(), key) != default
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"max_grad_norm": 5, "grad_clip": None},
+        {"device": "cuda", "num_gpus_per_learner": 0},
+        {"fcnet_hiddens": [4], "model": {"fcnet_hiddens": [5]}},
+        {"model_config": {"fcnet_hiddens": [4]}, "model": {"fcnet_hiddens": [5]}},
+        {"num_env_runners": 0, "num_workers": 2},
+    ],
+)
+def test_rllibs_own_names_and_defaults_can_disagree_too(given):
+    with pytest.raises(InputError, match="both set"):
+        FastDQNConfig.from_dict(given).validate()
+
+
+def test_a_whole_config_that_does_not_say_what_was_given_still_loads():
+    whole = FastDQNConfig().training(train_batch_size=32).to_dict()
+    del whole["_given"]
+    assert FastDQNConfig.from_dict(whole).settings().batch_size == 32
+
+
+def test_a_checkpoints_config_remembers_what_was_given(tmp_path):
+    algo = FastDQNConfig().environment("CartPole-v1").training(batch_size=128, double_q=False).build_algo()
+    restored = FastDQN.from_checkpoint(algo.save_to_path(tmp_path)).config.copy(copy_frozen=False)
+    assert restored.settings() == algo.config.settings()
+    with pytest.raises(InputError, match="both set batch_size"):
+        restored.training(train_batch_size=32).validate()
 
 
 def test_the_model_config_gives_the_layers():
