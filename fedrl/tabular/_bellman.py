@@ -72,16 +72,7 @@ class Bellman:
         shared = self._pair_entries > len(self._rows.columns)
         uneven = int(slots[-1]) * np.count_nonzero(mdp.mask) > 2 * self._pair_entries * mdp.states
         if not (entropy or shared or uneven):
-            self._greedy = Greedy(
-                self._rows,
-                self._pairs,
-                self._live,
-                self._leaks,
-                gamma,
-                slots,
-                self._longest_row,
-                most - least,
-            )
+            self._greedy = Greedy(self._rows, self._pairs, self._live, self._leaks, gamma, slots)
 
     def backup(self, values: Values) -> Backup:
         offset, relative = values

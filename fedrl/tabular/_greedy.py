@@ -26,8 +26,6 @@ class Greedy:
         leaks: Floats,
         gamma: float,
         slots: Indices,
-        longest_row: int,
-        leak_range: float,
     ) -> None:
         """`slots` are CSR starts with room for each state's longest row."""
         states, self._live = len(live), live
@@ -37,7 +35,8 @@ class Greedy:
         self._actions = np.full(states, -1, np.int32)
         self._chosen = np.zeros((3, states))
         self._offset, self._relative, self._size = 0.0, np.zeros(states), 0.0
-        self._leak_range, self._operations = leak_range + 8 * EPSILON, longest_row + 8
+        self._leak_range = float(leaks.max(initial=1.0 - gamma) - leaks.min(initial=1.0)) + 8 * EPSILON
+        self._operations = int(np.diff(slots).max(initial=0)) + 8
 
     def total_leak(self) -> float | None:
         """The sum of I - `discounted`, if the chosen rows' leaks give it. They leave out terminal states."""
