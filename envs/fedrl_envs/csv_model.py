@@ -1,6 +1,5 @@
 """Reads a model from a CSV file with one transition a row."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -11,9 +10,10 @@ from scipy.sparse import csr_array
 
 from fedrl_envs.build import from_rows
 from fedrl_envs.csv_column import Column
+from fedrl_envs.csv_labels import check_present, check_spelling, check_states, check_wildcards
 from fedrl_envs.csv_numbers import read_numbers
 from fedrl_envs.csv_table import read_columns
-from fedrl_envs.labels import likenesses, ordered, spelled
+from fedrl_envs.labels import ordered, spelled
 from fedrl_envs.mdp import MDP
 from fedrl_envs.validation import check_pairs, sums_to_one
 
@@ -21,24 +21,23 @@ _Indices = NDArray[np.intp]
 _Rows = NDArray[np.intc]
 _Floats = NDArray[np.float64]
 
-_SPREADSHEET_ERROR = re.compile(r"#[¡¿]?[^\W\d][\w/ ]*[!?]|#N/?[ABDV]|#GETTING_DATA|#{3,}|Err:\d{3}")
-"""Such as #REF! and #N/A, in the common languages, and the #### of a narrow column."""
-_MISSING = frozenset({"na", "<na>", "n/a", "nan", "null"})
 
+def read_csv(path: Path) -> tuple[MDP, csr_array, list[str]]:
+    """The model, the (S * A, S) rewards of its transitions, and the headings of the columns left unread.
 
-def read_csv(path: Path) -> tuple[MDP, csr_array]:
-    """The model, and the (S * A, S) rewards of its transitions. The order of the rows changes no bit."""
-    (source, choice, target, *numeric), delimiter = read_columns(path)
+    The order of the rows changes no bit.
+    """
+    (source, choice, target, *numeric), delimiter, ignored = read_columns(path)
     probability, reward = read_numbers(numeric[0], numeric[1], delimiter)
     del numeric  # Their texts are most of the memory in use.
-    _check_present(source, choice, target)
+    check_present(source, choice, target)
     states, (state, successor) = _indexed(source, target)
     actions, (action,) = _indexed(choice)
     check_pairs(len(states), len(actions))
     rows = source.rows
-    left, reached = (np.bincount(column, minlength=len(states)) > 0 for column in (state, successor))
-    _check_spelling("state", states, rows, [state, successor], np.flatnonzero(left & reached))
-    _check_spelling("action", actions, rows, [action], np.empty(0, np.intp))
+    check_wildcards(source, choice, target, moves=state != successor)
+    check_states(states, rows, state, successor)
+    check_spelling("action", actions, rows, [action])
 
     pair = state * len(actions) + action
     order = _sorting(pair * len(states) + successor, probability, reward)
@@ -49,18 +48,8 @@ def read_csv(path: Path) -> tuple[MDP, csr_array]:
     mask = np.bincount(pair, minlength=shape[0] * shape[1]).reshape(shape) > 0
     expected = np.bincount(pair, probability * reward, mask.size).astype(np.float64).reshape(shape)
     transitions, paid = _merged(pair, successor, probability, reward, (mask.size, len(states)))
-    return replace(from_rows(transitions, expected, mask), state_labels=states, action_labels=actions), paid
-
-
-def _check_present(source: Column, choice: Column, target: Column) -> None:
-    """Refuse what programs write in place of a label. NA is a state only if it has rows of its own."""
-    for column in (source, choice, target):
-        for code, text in enumerate(column.texts):
-            if _SPREADSHEET_ERROR.fullmatch(text):
-                raise column.fault(code, "is a spreadsheet's error; mend the cell")
-    for code, text in enumerate(target.texts):
-        if text.casefold() in _MISSING and text not in source.texts:
-            raise target.fault(code, "marks a missing value; for a terminal state, use a name such as 'end'")
+    model = replace(from_rows(transitions, expected, mask), state_labels=states, action_labels=actions)
+    return model, paid, ignored
 
 
 def _indexed(*columns: Column) -> tuple[tuple[str, ...], list[_Indices]]:
@@ -70,25 +59,6 @@ def _indexed(*columns: Column) -> tuple[tuple[str, ...], list[_Indices]]:
     labels = ordered(label_of.values())
     index = {label: i for i, label in enumerate(labels)}
     return labels, [np.array([index[label_of[text]] for text in c.texts], np.intp)[c.codes] for c in columns]
-
-
-def _check_spelling(
-    kind: str, labels: Sequence[str], rows: _Rows, columns: list[_Indices], trusted: _Indices
-) -> None:
-    """Refuse two labels that look like one, unless both are `trusted`. A slip would add a state silently."""
-    sure = set(trusted.tolist())
-    first_like: dict[object, int] = {}
-    for index, key in ((index, key) for index, label in enumerate(labels) for key in likenesses(label)):
-        other = first_like.setdefault(key, index)
-        if other != index and not {other, index} <= sure:
-            (early, one), (late, two) = sorted(
-                (rows[np.any([column == i for column in columns], axis=0)][0], labels[i])
-                for i in (other, index)
-            )
-            raise ValueError(
-                f"row {late}: {kind} {two!r} looks like {one!r} in row {early}; "
-                "spell them alike, or rename one if they differ"
-            )
 
 
 def _sorting(transition: _Indices, probability: _Floats, reward: _Floats) -> _Indices:

@@ -24,9 +24,14 @@ _HEADINGS = {
     "target targetstate destination",
     "probability": "probability probabilities prob proba pr p transitionprobability transitionprob",
     "reward": "reward rewards rew r payoff immediatereward",
-    "done": "done terminal terminated isterminal",
 }
 _MEANING = {heading: name for name, headings in _HEADINGS.items() for heading in headings.split()}
+_ENDING = re.compile(
+    r"(is|has|not)?(next|to)?(state|episode|game)?(is)?"
+    r"(done|term|terminals?|terminat\w*|absor[bp]\w*|end(s|ed|ing)?|final|finish(e[sd])?|last|stop(s|ped)?|over)"
+    r"s?(of)?(the)?(next)?(state|episode|game|step)?(flag|indicator)?"
+)
+"""The heading of a column that says where episodes end. To ignore it would change the model."""
 _NEEDED = ("state", "action", "next_state", "probability", "reward")
 _DELIMITERS = ",;\t| "
 _HEADER_WITHIN = 50
@@ -36,8 +41,8 @@ _BATCH = 256
 _Rows = list[list[str]]
 
 
-def read_columns(path: Path) -> tuple[list[Column], str]:
-    """The state, action, next state, probability and reward columns, and the file's delimiter."""
+def read_columns(path: Path) -> tuple[list[Column], str, list[str]]:
+    """The columns in the order of `_NEEDED`, the delimiter, and the headings of the other columns."""
     if (size := path.stat().st_size) > MAX_BYTES:
         raise ValueError(f"the file has {size:,} bytes, and the limit is {MAX_BYTES:,}")
     with path.open("rb") as raw, TextIOWrapper(raw, "utf-8-sig", newline="") as file:
@@ -50,16 +55,25 @@ def read_columns(path: Path) -> tuple[list[Column], str]:
             raise ValueError(f'line {line} is not UTF-8 text; save the file as "CSV UTF-8"') from None
 
 
-def _read(lines: Iterator[str]) -> tuple[list[Column], str]:
+def _read(lines: Iterator[str]) -> tuple[list[Column], str, list[str]]:
     top = list(islice(lines, _HEADER_WITHIN))
     above, delimiter = _find_header(top)
     batches = _batches(chain(top[above:], lines), delimiter, above)
     header, *first = next(batches)
     places, width = _places(above + 1, header)
+    ignored = [
+        heading.strip() for place, heading in enumerate(header) if place not in places and heading.strip()
+    ]
+    for heading in ignored:
+        if _ENDING.fullmatch(_letters(heading)):
+            raise ValueError(
+                f"row {above + 1}: the column {heading!r} is not supported; "
+                "remove it, and end an episode by leading to a state that has no rows"
+            )
     sample = [cells for cells in first if not _is_blank(cells)][:_HEADER_WITHIN]
     if _has_row_names(sample, places, width, quoted=top[above].startswith('"')):
         places, width = [place + 1 for place in places], width + 1
-    return _columns(chain([first], batches), above + 2, places, width), delimiter
+    return _columns(chain([first], batches), above + 2, places, width), delimiter, ignored
 
 
 def _letters(heading: str) -> str:
@@ -111,11 +125,6 @@ def _is_blank(cells: list[str]) -> bool:
 def _places(row: int, header: list[str]) -> tuple[list[int], int]:
     """Where each needed column is, and how many columns there are."""
     meanings = [_meaning(heading) for heading in header]
-    if "done" in meanings:
-        raise ValueError(
-            f"row {row}: the column {header[meanings.index('done')]!r} is not supported; "
-            "remove it, and end an episode by leading to a state that has no rows"
-        )
     places = []
     for name in _NEEDED:
         named = [place for place, meaning in enumerate(meanings) if meaning == name]

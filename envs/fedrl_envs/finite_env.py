@@ -22,7 +22,7 @@ class FiniteEnv(DrawnEnv):
 
     def __init__(self, model: MDP, render_mode: str | None = None) -> None:
         super().__init__(render_mode)
-        self.model = model
+        self.model = self._built_model = model
         self.observation_space = Discrete[Any](model.states)
         self.action_space = Discrete[Any](model.actions)
         self.state = 0
@@ -46,8 +46,31 @@ class FiniteEnv(DrawnEnv):
         terminated = successor is None or not mask[successor].any()
         return self.state, self._reward(state, action, self.state), terminated, False, self._info()
 
+    def is_as_built(self) -> bool:
+        """Whether this instance still has the model and the rewards that its class gave it."""
+        return self.model is self._built_model and "_reward" not in vars(self)
+
+    def pays_as_modelled(self) -> bool:
+        """Whether what each pair's transitions pay averages to `model.rewards`."""
+        if getattr(self._reward, "__func__", None) is FiniteEnv._reward:
+            return True
+        rows = self.model.rows
+        for state, action in np.argwhere(self.model.mask).tolist():
+            row = self.model.row_of[state, action]
+            entries = slice(*rows.indptr[row : row + 2])
+            chances = np.append(rows.data[entries], 1 - rows.data[entries].sum())
+            successors = [*rows.indices[entries].tolist(), state]  # An ending leaves the state as it was.
+            paid = [
+                p * self._reward(state, action, to)
+                for p, to in zip(chances, successors, strict=True)
+                if p > 1e-12
+            ]
+            if not abs(sum(paid) - self.model.rewards[state, action]) <= 1e-6 * sum(map(abs, paid)):
+                return False
+        return True
+
     def _reward(self, state: int, action: int, successor: int) -> float:
-        """What a transition pays. An override must average to `model.rewards`."""
+        """What a transition pays. Unless that averages to `model.rewards`, the env has no model."""
         return float(self.model.rewards[state, action])
 
     def _draw(self) -> Image:

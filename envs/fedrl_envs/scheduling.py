@@ -1,7 +1,7 @@
 """fedrl/Scheduling-v0."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -88,12 +88,12 @@ class SchedulingEnv(DrawnEnv):
         self.action_space = Discrete(2**users)
         self.state = [0] * len(self.cell.shape)
 
-    @cached_property
+    @property
     def model(self) -> "MDP":
         """The exact model, built on first use. Raises ModelTooLargeError if it would not fit."""
         from fedrl_envs.scheduling_model import scheduling_model  # Stepping needs no SciPy.
 
-        return scheduling_model(self.cell, self.loss_weights, self.energy_cost)
+        return scheduling_model(self.cell, tuple(self.loss_weights), self.energy_cost)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -131,10 +131,6 @@ class SchedulingEnv(DrawnEnv):
 
     def atlas(self) -> Atlas:
         return scheduling_atlas(self.cell)
-
-    def __getstate__(self) -> dict[str, Any]:
-        """All but the model, which may be large and can be built again."""
-        return {name: value for name, value in vars(self).items() if name != "model"}
 
     def _mask(self) -> NDArray[np.int8]:
         state, by_level = self.state, self.cell.group_limits

@@ -5,7 +5,6 @@ independently. So the distinct rows are the Kronecker product of one small matri
 """
 
 import math
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache, partial, reduce
 from itertools import combinations
@@ -21,7 +20,8 @@ MAX_PAIRS = 20_000_000
 """The most states x actions in a model. Its rows never hold more entries than it has pairs."""
 
 
-def scheduling_model(cell: Cell, loss_weights: Sequence[float], energy_cost: float) -> MDP:
+@lru_cache(maxsize=2)
+def scheduling_model(cell: Cell, loss_weights: tuple[float, ...], energy_cost: float) -> MDP:
     """The model of `cell`, with the myopic rule as its baseline. Raises ModelTooLargeError past MAX_PAIRS."""
     states, actions = math.prod(cell.shape), 2**cell.users
     if states * actions > MAX_PAIRS:

@@ -11,7 +11,7 @@ from fedrl_envs.mdp import MDP
 
 
 def toy_text_model(env: gym.Env[Any, Any]) -> MDP | None:
-    """The model in `P` and `initial_state_distrib`, or None if the two do not describe `env`.
+    """The model in `P` and `initial_state_distrib`, or None if `env` has no such two.
 
     `P[observation][action]` lists (probability, next observation, reward, terminated).
     """
@@ -19,26 +19,17 @@ def toy_text_model(env: gym.Env[Any, Any]) -> MDP | None:
     states, actions = env.observation_space, env.action_space
     if not (isinstance(states, Discrete) and isinstance(actions, Discrete)):
         return None
-    if not isinstance(table, Mapping | list | tuple) or initial is None or _departs_from_table(env):
+    if not isinstance(table, Mapping | list | tuple) or initial is None:
         return None
     try:
         outcomes = list(_outcomes(table, int(states.start), int(actions.start)))
     except (TypeError, ValueError):
         return None  # `P` has another form, so it means something else.
-    if type(env).__name__ == "TaxiEnv":  # Its steps report this mask, so learners never try the rest.
+    # Taxi's steps report this mask, so learners never try the rest.
+    if any(cls.__name__ == "TaxiEnv" for cls in type(env).__mro__):
         masks = [env.action_mask(state) for state in range(int(states.n))]  # type: ignore[attr-defined]
         outcomes = [outcome for outcome in outcomes if masks[outcome[0]][outcome[1]]]
     return from_outcomes(int(states.n), int(actions.n), outcomes, initial)
-
-
-def _departs_from_table(env: gym.Env[Any, Any]) -> bool:
-    """Whether Taxi's passenger may change their mind, or a subclass has replaced a toy-text env's rules."""
-    return bool(getattr(env, "fickle_passenger", False)) or any(
-        getattr(type(env), method) is not getattr(base, method)
-        for base in type(env).__mro__
-        if base.__module__.startswith("gymnasium.envs.toy_text.")
-        for method in ("step", "reset")
-    )
 
 
 def _outcomes(table: Any, first_state: int, first_action: int) -> Iterator[Outcome]:

@@ -21,7 +21,7 @@ from fedrl.errors import InputError
 from fedrl.masking import masked_errors, resolved
 from fedrl.storage.inputs import relocated
 from fedrl_envs.mdp import MDP, ModelTooLargeError
-from fedrl_envs.models import model_of
+from fedrl_envs.models import NoModelError, model_of, require_model
 
 Env = gym.Env[Any, Any]
 DQN_CAN = "DQN can still train on this env."
@@ -109,10 +109,12 @@ def finite_model(env: Env) -> MDP | None:
 
 
 def required_model(setup: Setup, env: Env, algorithm: str) -> MDP:
-    model = finite_model(env)
-    if model is None:
-        raise InputError(f"{algorithm} needs a finite model, and {setup.env.id} has none. {DQN_CAN}")
-    return model
+    try:
+        return finite_model(env) or require_model(env)
+    except NoModelError as why:
+        raise InputError(
+            f"{algorithm} needs a finite model, and {setup.env.id} has none: {why}. {DQN_CAN}"
+        ) from why
 
 
 def optional_model(env: Env) -> MDP | None:

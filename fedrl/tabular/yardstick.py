@@ -5,11 +5,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from fedrl.tabular.evaluation import state_values, value_within_limit
+from fedrl.tabular.penalties import safe_actions
 from fedrl.tabular.planning import optimal_values
 from fedrl.tabular.policies import deterministic, uniform
+from fedrl.tabular.scales import solve_by_scales
 from fedrl_envs.mdp import MDP
 
 
@@ -29,8 +32,14 @@ class Yardstick:
     entropy: float = 0.0
 
     @cached_property
+    def optimal_values(self) -> NDArray[Any]:
+        if self.entropy:
+            return optimal_values(self.mdp, self.gamma, self.entropy)
+        return solve_by_scales(self.mdp, self.gamma).values
+
+    @property
     def optimal_value(self) -> float:
-        return float(self.mdp.initial @ optimal_values(self.mdp, self.gamma, self.entropy))
+        return float(self.mdp.initial @ self.optimal_values)
 
     def value(self, policy: NDArray[Any]) -> float:
         return float(self.mdp.initial @ state_values(self.mdp, policy, self.gamma, self.entropy))
@@ -55,14 +64,18 @@ class Yardstick:
         summary = {**self.scores(value), "optimal_value": self.optimal_value}
         if policy is not None:
             summary |= self.within_limit(value, policy)
-        start = summary["uniform_value"] = self.value(uniform(self.mdp.mask))
-        starts = {"gap_closed": start}
+        starts = {"": ("uniform_value", uniform(self.mdp.mask))}
         if self.mdp.baseline is not None:
-            summary["baseline_value"] = self.value_of_actions(self.mdp.baseline)
-            starts["baseline_gap_closed"] = summary["baseline_value"]
-        for key, start in starts.items():
-            distance = self.optimal_value - start
+            starts["baseline_"] = "baseline_value", deterministic(self.mdp.baseline, self.mdp.mask)
+        safe = safe_actions(self.mdp, self.optimal_values, self.gamma)
+        for prefix, (key, start) in starts.items():
+            summary[key] = start_value = self.value(start)
+            if start[~safe].any():
+                # From a start that pays a huge penalty, any policy would seem to have closed the gap.
+                kept = (start > 0) & safe
+                start_value = self.value(uniform(np.where(kept.any(axis=1, keepdims=True), kept, safe)))
+            distance = self.optimal_value - start_value
             # A start that is already optimal leaves no way to go.
             if distance > 1e-10 * abs(self.optimal_value):
-                summary[key] = 1 - summary["gap"] / distance
+                summary[f"{prefix}gap_closed"] = 1 - summary["gap"] / distance
         return summary

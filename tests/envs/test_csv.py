@@ -1,4 +1,6 @@
 import random
+import re
+from itertools import pairwise
 
 import gymnasium as gym
 import numpy as np
@@ -97,6 +99,45 @@ def test_row_names_before_numeric_ids(load):
 def test_labels_that_differ_may_be_terminal(load, labels):
     rows = "".join(f"start,go,{label},0.5,0\n" for label in labels.split("|"))
     assert load(HEADER + rows).states == 3
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        "old sold",
+        "hold fold",
+        "fair fail",
+        "worn won",
+        "s1 s2",
+        "room_a room_b",
+        "stateA stateB",
+        "HHH HHT HTT",
+        "EU NA US",
+        "up all end",
+    ],
+)
+def test_states_that_only_resemble_a_slip_or_a_wildcard_are_read(load, path):
+    states = path.split()
+    rows = "".join(f"{state},go,{successor},1,0\n" for state, successor in pairwise(states))
+    assert set(load(HEADER + rows).state_labels) == set(states)
+
+
+def test_a_wildcard_as_the_only_action_is_that_action(load):
+    assert load(CLEAN + "scrap,*,scrap,1,-2").rewards[1].tolist() == [-2, 0, 0]
+
+
+def test_ignored_columns_and_terminal_states_are_listed_once(load, caplog):
+    for _ in range(2):
+        load(HEADER.replace("\n", ",fertig,,Weekend\n") + BODY)
+    assert caplog.messages == [
+        "plant.csv: ignored columns: 'fertig', 'Weekend'",
+        "plant.csv: terminal states, which have no action and are worth 0: 'scrap'",
+    ]
+
+
+def test_a_file_that_leaves_nothing_open_is_read_in_silence(load, caplog):
+    load(CLEAN + "scrap,fix,new,1,-9")
+    assert not caplog.messages
 
 
 @pytest.mark.parametrize(("written", "values"), [("-1.234", [-1.234, -1234]), ("(12,500)", [-12.5, -12500])])
@@ -203,6 +244,35 @@ def test_numbers(load, delimiter, written, rewards):
             ]
         ),
         (CLEAN.replace("reward", "reward,Done"), "row 1: the column 'Done' is not supported"),
+        *(
+            (CLEAN.replace("reward", f"reward,{name}"), f"row 1: the column '{name}' is not supported")
+            for name in [
+                "is_done",
+                "ends",
+                "absorbing",
+                "Terminal state",
+                "endOfEpisode",
+                "game_over",
+                "not_done",
+            ]
+        ),
+        *(
+            (CLEAN + f"{label},sell,new,1,2", f"row 7: state '{re.escape(label)}' looks like a wildcard")
+            for label in ["NA", "*", "any", "ALL", "(any state)", "-", "null"]
+        ),
+        (CLEAN + "*,wait,*,1,2", r"row 7: state '\*' looks like a wildcard"),
+        (CLEAN + "worn,*,worn,1,2", r"row 7: action '\*' looks like a wildcard"),
+        (CLEAN + "worn,wait,*,1,2", r"row 7: next_state '\*' marks a missing value or a wildcard"),
+        (CLEAN + "worn,wait,same,1,2", "row 7: next_state 'same' marks"),
+        *(
+            (
+                CLEAN.replace("run,worn,0.25", f"run,{slip},0.25"),
+                f"row 3: state '{slip}' has no rows, .* 'worn'",
+            )
+            for slip in ["wron", "wrn", "wornn", "worm", "owrn"]
+        ),
+        (CLEAN.replace("worn,fix", "wonr,fix"), "row 6: state 'wonr' is never reached, .* 'worn'"),
+        (HEADER + "stock 1,go,stock 2,1,0\nstock 2,go,stok 1,1,0", "row 3: state 'stok 1' has no rows"),
         (CLEAN.replace("0.25", "0.05"), "rows 2, 3: state 'new', action 'run': .* sum to 0.8, not 1"),
         (CLEAN + LINES[-1], "rows 6, 7: state 'worn', action 'fix': .* sum to 2, not 1"),
         (CLEAN + "new,fix,new,0,0", "row 7: state 'new', action 'fix': .* leave out its rows"),

@@ -3,12 +3,16 @@ from dataclasses import replace
 import gymnasium as gym
 import numpy as np
 import pytest
-from gymnasium.envs.toy_text import FrozenLakeEnv
+from gymnasium.envs.toy_text import FrozenLakeEnv, TaxiEnv
 from gymnasium.spaces import Discrete, MultiDiscrete
 from scipy.sparse import csr_array
 
 from fedrl_envs import MDP, model_of
 from fedrl_envs.finite_env import FiniteEnv
+from fedrl_envs.gridworld import GridWorldEnv
+from fedrl_envs.models import NoModelError, require_model
+from fedrl_envs.random_mdp import RandomMDPEnv
+from fedrl_envs.scheduling import SchedulingEnv
 
 TAXI = next(name for name in gym.registry if name.startswith("Taxi-"))
 MODEL = MDP(
@@ -97,6 +101,69 @@ class DoubledTimeLimit(gym.wrappers.TimeLimit):
 )
 def test_no_model_where_it_might_not_describe_the_env(make):
     assert model_of(make()) is None
+
+
+def overriding(base, name):
+    def passed_on(self, *args, **kwargs):
+        return getattr(base, name)(self, *args, **kwargs)
+
+    return type("Changed", (base,), {name: passed_on})
+
+
+def patched(env, name, value):
+    setattr(env, name, value)
+    return env
+
+
+class Taxed(GridWorldEnv):
+    def _reward(self, state, action, successor):
+        return super()._reward(state, action, successor) - (state == 30 and action == 2)
+
+
+def repriced(env):
+    return patched(env, "model", replace(env.model, rewards=-env.model.rewards))
+
+
+@pytest.mark.parametrize(
+    ("make", "why"),
+    [
+        *(
+            (overriding(base, name), f"Changed overrides {name}, so the model of {base.__name__}")
+            for base in (GridWorldEnv, RandomMDPEnv, SchedulingEnv, FrozenLakeEnv, TaxiEnv)
+            for name in ("step", "reset")
+        ),
+        (lambda: overriding(FiniteEnv, "step")(MODEL), "overrides step"),
+        (type("Grandchild", (overriding(RandomMDPEnv, "step"),), {}), "Grandchild overrides step"),
+        (overriding(RandomMDPEnv, "_sample_successor"), "overrides _sample_successor"),
+        (overriding(SchedulingEnv, "_mask"), "overrides _mask"),
+        (lambda: patched(FrozenLakeEnv(), "step", print), "step was replaced"),
+        (lambda: patched(OwnEnv(model=MODEL), "reset", print), "reset was replaced"),
+        (lambda: patched(gym.make("fedrl/GridWorld-v0"), "step", print), "instance of TimeLimit"),
+        (lambda: patched(RandomMDPEnv(), "_reward", lambda *_: 1.0), "pay other rewards"),
+        (Taxed, "pay other rewards"),
+        (lambda: repriced(GridWorldEnv()), "pay other rewards"),
+        (lambda: gym.wrappers.ClipReward(GridWorldEnv(), 0, 1), "the wrapper ClipReward"),
+    ],
+)
+def test_changed_rules_leave_no_model_and_say_why(make, why):
+    assert model_of(make()) is None
+    with pytest.raises(NoModelError, match=why):
+        require_model(make())
+
+
+@pytest.mark.parametrize("base", [GridWorldEnv, RandomMDPEnv, SchedulingEnv, FrozenLakeEnv, TaxiEnv])
+@pytest.mark.parametrize("name", ["__init__", "render", "close", "_reward"])
+def test_a_subclass_with_the_same_rules_keeps_its_model(base, name):
+    ours, theirs = model_of(overriding(base, name)()), model_of(base())
+    assert ours.same_dynamics(theirs)
+    np.testing.assert_array_equal(ours.rewards, theirs.rewards)
+
+
+def test_a_model_follows_the_changes_that_steps_follow():
+    assert model_of(repriced(RandomMDPEnv())).rewards.max() < 0
+    cell = SchedulingEnv()
+    before = model_of(cell).rewards
+    np.testing.assert_allclose(model_of(patched(cell, "loss_weights", [3, 3])).rewards, 3 * before)
 
 
 def test_a_users_model_gets_the_documented_types():

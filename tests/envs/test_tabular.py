@@ -193,3 +193,14 @@ def test_the_initial_argument_overrides_the_file(tmp_path):
 def test_bad_arguments(arguments, cause):
     with pytest.raises(ValueError, match=cause):
         gym.make("fedrl/Tabular-v0", **arguments)
+
+
+@pytest.mark.parametrize(
+    ("actions", "layout", "told"), [(3, None, 1), (3, "sas", 0), (3, "ass", 0), (2, None, 0)]
+)
+def test_a_layout_that_the_shape_leaves_open_is_stated(tmp_path, caplog, actions, layout, told):
+    np.savez(
+        tmp_path / "cube.npz", transitions=np.full((3, actions, 3), 1 / 3), rewards=np.ones((3, actions))
+    )
+    gym.make("fedrl/Tabular-v0", path=tmp_path / "cube.npz", layout=layout)
+    assert caplog.text.count("cube.npz: read with layout: sas, as (states, actions, states)") == told

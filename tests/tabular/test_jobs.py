@@ -7,6 +7,7 @@ import sys
 import gymnasium as gym
 import numpy as np
 import pytest
+from gymnasium.envs.registration import EnvSpec
 from support.jobs import command, job, metrics, policy_bytes, result_of
 
 import fedrl
@@ -15,6 +16,7 @@ from fedrl.runs.seeds import summarise
 from fedrl.tabular.planning import PolicyIteration, optimal_values
 from fedrl.tabular.policies import deterministic
 from fedrl.tabular.yardstick import Yardstick
+from fedrl_envs.gridworld import GridWorldEnv
 from fedrl_envs.models import model_of
 
 PLANNERS = ["value-iteration", "policy-iteration"]
@@ -126,6 +128,20 @@ def test_a_reward_that_would_overflow_is_refused(tmp_path, name):
 def test_a_plan_counts_the_terminal_states(tmp_path):
     settings = csv_job(tmp_path, "a,sell,sold,1,0\nb,quit,gone,1,0", "value-iteration")
     assert fedrl.train(settings, tmp_path / "run").terminal_states == 2
+
+
+class Miserly(GridWorldEnv):
+    def step(self, action):
+        state, _, *rest = super().step(action)
+        return state, -1.0, *rest
+
+
+def test_an_overridden_step_is_learnt_from_and_never_planned_on(tmp_path, monkeypatch):
+    monkeypatch.setitem(gym.registry, "Miserly-v0", EnvSpec("Miserly-v0", Miserly, max_episode_steps=4))
+    with pytest.raises(fedrl.InputError, match="has none: Miserly overrides step"):
+        fedrl.train(job("Miserly-v0", "policy-iteration"), tmp_path / "planned")
+    learnt = fedrl.train(job("Miserly-v0", "q-learning", steps=100), tmp_path / "learnt")
+    assert (learnt.eval_return, "value" in learnt) == (-4, False)
 
 
 def corridor(folder, name, limit, **algorithm):
