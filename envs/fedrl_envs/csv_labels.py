@@ -106,24 +106,26 @@ def _slip(
     """A suspect label that is one keystroke from a sound one, and that one.
 
     Only words count: s1 and s7, or room_a and room_b, differ by design. So do HHT and HHH beside HTH,
-    where the sound labels are themselves one keystroke apart.
+    where the other labels are themselves one keystroke apart.
     """
     if not suspect.any():
         return None
     by_pattern = defaultdict(list)
     for index, label in enumerate(labels):
-        by_pattern[_WORD.sub("\0", label.lower() if label.isupper() else label)].append(index)
+        by_pattern[_WORD.sub("\0", label.lower() if label.isupper() else label).rstrip(".,;")].append(index)
     for alike in by_pattern.values():
         suspects = [i for i in alike if suspect[i]]
         if not 0 < len(suspects) <= _MOST_ALIKE:
             continue
         near = defaultdict(set)
         for index in alike:
-            for key in _shortened(labels[index]) if sound[index] else ():
+            for key in () if suspect[index] else _shortened(labels[index]):
                 near[key].add(index)
         for wrong in suspects:
             text = labels[wrong].casefold()
-            for right in sorted({index for key in _shortened(text) for index in near.get(key, ())}):
+            for right in sorted(
+                {index for key in _shortened(text) for index in near.get(key, ()) if sound[index]}
+            ):
                 isolated = all(len(near[key]) == 1 for key in _shortened(labels[right]))
                 if isolated and not _ENDINGS.fullmatch(text) and _mistyped(text, labels[right].casefold()):
                     return wrong, right

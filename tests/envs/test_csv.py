@@ -269,7 +269,7 @@ def test_numbers(load, delimiter, written, rewards):
                 CLEAN.replace("run,worn,0.25", f"run,{slip},0.25"),
                 f"row 3: state '{slip}' has no rows, .* 'worn'",
             )
-            for slip in ["wron", "wrn", "wornn", "worm", "owrn"]
+            for slip in ["wron", "wrn", "wornn", "worm", "worn.", "owrn"]
         ),
         (CLEAN.replace("worn,fix", "wonr,fix"), "row 6: state 'wonr' is never reached, .* 'worn'"),
         (HEADER + "stock 1,go,stock 2,1,0\nstock 2,go,stok 1,1,0", "row 3: state 'stok 1' has no rows"),
