@@ -27,8 +27,8 @@ _ANY_ACTION = re.compile(_ANY, re.IGNORECASE)
 _WORD = re.compile(r"[^\W\d_][^\W\d_A-Z]+")
 _ENDINGS = re.compile(r"win|won|los[est]|fail|dead|died?|done|end|sold|gone|goal|stop|exit|quit|bust|out|off")
 """Names of terminal states, which are no slips beside `worn`, `fair` or `deal`."""
-_MOST_ALIKE = 200
-"""More states of one pattern than this, with no way in or no way out, were named by a program."""
+_MOST_SUSPECTS, _MOST_ALIKE = 20, 10_000
+"""More states than this with no way in or out, or of one pattern, were named by a program, as boards are."""
 
 
 def check_present(source: Column, choice: Column, target: Column) -> None:
@@ -108,14 +108,14 @@ def _slip(
     Only words count: s1 and s7, or room_a and room_b, differ by design. So do HHT and HHH beside HTH,
     where the other labels are themselves one keystroke apart.
     """
-    if not suspect.any():
+    if not 0 < np.count_nonzero(suspect) <= _MOST_SUSPECTS:
         return None
     by_pattern = defaultdict(list)
     for index, label in enumerate(labels):
         by_pattern[_WORD.sub("\0", label.lower() if label.isupper() else label).rstrip(".,;")].append(index)
     for alike in by_pattern.values():
         suspects = [i for i in alike if suspect[i]]
-        if not 0 < len(suspects) <= _MOST_ALIKE:
+        if not suspects or len(alike) > _MOST_ALIKE:
             continue
         near = defaultdict(set)
         for index in alike:

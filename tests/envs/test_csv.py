@@ -122,6 +122,11 @@ def test_states_that_only_resemble_a_slip_or_a_wildcard_are_read(load, path):
     assert set(load(HEADER + rows).state_labels) == set(states)
 
 
+def test_the_boards_of_a_game_are_no_slips(load):
+    rows = "".join(f"{'.' * gap}xo,go,{'.' * gap}ox,1,0\n{'.' * gap}xo,undo,xo,1,0\n" for gap in range(1, 22))
+    assert load(HEADER + rows).states == 43
+
+
 def test_a_wildcard_as_the_only_action_is_that_action(load):
     assert load(CLEAN + "scrap,*,scrap,1,-2").rewards[1].tolist() == [-2, 0, 0]
 
