@@ -25,13 +25,19 @@ class ExitError(RunError):
     """The user's code called `sys.exit`."""
 
 
+def failed_call(call: str, error: BaseException) -> RunError:
+    """What to raise from an `error` of the user's code."""
+    if isinstance(error, SystemExit):
+        place = next(f for f in reversed(traceback.extract_tb(error.__traceback__)) if f.filename[0] != "<")
+        return ExitError(f"{call} called sys.exit({error.code!r}) at {place.filename}:{place.lineno}.")
+    cause = f"{type(error).__name__}: {error}".removesuffix(": ")
+    return RunError(f"{call} failed: {cause} (FEDRL_DEBUG=1 shows the traceback)")
+
+
 @contextmanager
 def exit_as_error() -> Iterator[None]:
     """Around the user's code, whose `sys.exit(0)` would pass for success. It also serves as a decorator."""
     try:
         yield
     except SystemExit as error:
-        place = next(f for f in reversed(traceback.extract_tb(error.__traceback__)) if f.filename[0] != "<")
-        raise ExitError(
-            f"The job's code called sys.exit({error.code!r}) at {place.filename}:{place.lineno}."
-        ) from error
+        raise failed_call("The job's code", error) from error

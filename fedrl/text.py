@@ -69,6 +69,7 @@ SCORES = {
     "eval_return": Figure("return", number, "on average, in evaluation episodes"),
     "mean_return": Figure("in training", number, "on average, in the last 100 episodes"),
     "success_rate": Figure("success", percent, "of evaluation episodes"),
+    "cut_episodes": Figure("cut", "{:,.0f}".format, "of the episodes did not end, and were cut short"),
 }
 LIVE_SCORES = ("score", "value", "gap", "error_bound", "eval_return", "success_rate")
 EFFORT = {

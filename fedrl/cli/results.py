@@ -29,6 +29,14 @@ def evaluate(
     episodes: Annotated[int, typer.Option(metavar="N", help="For each agent.")] = 100,
     seed: Annotated[int, typer.Option(metavar="N", help="Another seed gives other episodes.")] = 0,
     epsilon: Annotated[float, typer.Option(metavar="P", help="The chance of a random action.")] = 0.0,
+    deterministic: Annotated[
+        bool | None,
+        typer.Option(
+            "--deterministic/--stochastic",
+            help="Play the best action, or draw one. Default: as the run's score did.",
+            show_default=False,
+        ),
+    ] = None,
     video: Annotated[Path | None, typer.Option(metavar="FILE.gif", help="Film the first episode.")] = None,
     agent: OwnPolicy = None,
     trust: Trust = False,
@@ -42,6 +50,7 @@ def evaluate(
             episodes=episodes,
             seed=seed,
             epsilon=epsilon,
+            deterministic=deterministic,
             agent=agent,
             video=video,
             trust=trust,
@@ -106,12 +115,15 @@ def schema() -> None:
 
 
 def _evaluation_lines(scores: Mapping[str, Any], video: Path | None) -> Iterator[str]:
-    yield f"{scores['algorithm']} on {scores['env']}, {scores['episodes']:,} fresh episodes"
+    way = "the best actions" if scores["deterministic"] else "drawn actions"
+    yield f"{scores['algorithm']} on {scores['env']}, {scores['episodes']:,} fresh episodes with {way}"
     yield ""
     yield f"  return   {_with_interval(scores, 'eval_return', number)}"
     if "success_rate" in scores:
         yield f"  success  {_with_interval(scores, 'success_rate', percent)}"
     yield f"  length   {number(scores['episode_length'])} steps"
+    if "cut_episodes" in scores:
+        yield f"  cut      {scores['cut_episodes']:,} {SCORES['cut_episodes'].note}"
     if scores["stuck_rate"]:
         advice = "" if scores["epsilon"] else " A little randomness frees it: --epsilon 0.05"
         yield f"  stuck    {percent(scores['stuck_rate'])} of episodes ended in a fruitless loop.{advice}"

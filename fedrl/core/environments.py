@@ -15,8 +15,11 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 import fedrl_envs  # noqa: F401  (registers our envs)
+from fedrl.core.masks import mask_method
 from fedrl.core.rewards import OwnReward
 from fedrl.core.sections import AgentSpec, Setup
+from fedrl.core.spaces import MASK_KEY_ATTRIBUTE, mask_key
+from fedrl.core.streams import GlobalGenerators
 from fedrl.errors import InputError
 from fedrl.masking import masked_errors, resolved
 from fedrl.storage.inputs import relocated
@@ -31,7 +34,8 @@ def import_user_module(setup: Setup, name: str) -> Any:
     if setup.code is not None and setup.code not in sys.path:
         sys.path.insert(0, setup.code)
     try:
-        return import_module(name)
+        with GlobalGenerators("import"):
+            return import_module(name)
     except Exception as error:
         raise InputError(f"Cannot import {name!r} (looked in {setup.code} first): {_cause(error)}") from error
 
@@ -62,36 +66,39 @@ def register(spec: EnvSpec) -> None:
 
 
 def takes_argument(setup: Setup, name: str) -> bool:
-    creator: Any = env_spec(setup).entry_point
-    try:
-        creator = load_env_creator(creator) if isinstance(creator, str) else creator
-    except Exception as error:
-        raise InputError(f"Cannot make {setup.env.id}: {_cause(error)}") from error
+    creator = _creator(setup)
     return creator is not None and name in inspect.signature(creator).parameters
 
 
 @masked_errors()
-def make_env(setup: Setup, args: Mapping[str, Any] | None = None) -> Env:
-    """The job's env, with `args` laid over its own."""
+def make_env(setup: Setup, args: Mapping[str, Any] | None = None, agent: str | None = None) -> Env:
+    """The job's env, with `args` laid over its own. All copies of one `agent`'s env are built alike."""
     spec = env_spec(setup)
+    _creator(setup)  # its module may import torch, whose generator must be there to be seeded
     args = {
         name: relocated(value, sys.path) if isinstance(value, str) else value
         for name, value in resolved({**setup.env.args, **(args or {})}).items()
     }
     try:
-        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        with (
+            warnings.catch_warnings(action="ignore", category=DeprecationWarning),
+            GlobalGenerators(setup.seed, agent),
+        ):
             # We always reset first, so the wrapper that checks this would only cost time.
-            return gym.make(replace(spec, order_enforce=False), **{"disable_env_checker": True, **args})
+            env = gym.make(replace(spec, order_enforce=False), **{"disable_env_checker": True, **args})
     except Exception as error:
         cause = _cause(error).partition(" was raised from the environment creator")[0]
         raise InputError(f"Cannot make {setup.env.id}: {cause}") from error
+    if setup.env.action_mask not in (None, True):
+        setattr(env, MASK_KEY_ATTRIBUTE, setup.env.action_mask)
+    return env
 
 
 def agent_env(setup: Setup, agent: AgentSpec, spec: EnvSpec | None = None) -> Env:
     """One agent's env. A worker passes the driver's `spec`."""
     if spec is not None:
         register(spec)
-    env = make_env(setup, agent.args)
+    env = make_env(setup, agent.args, agent.name)
     if agent.reward is None:
         return env
     import_user_module(setup, agent.reward.function.partition(":")[0])
@@ -101,16 +108,20 @@ def agent_env(setup: Setup, agent: AgentSpec, spec: EnvSpec | None = None) -> En
 def finite_model(env: Env) -> MDP | None:
     """The env's model, if it has one. One that is too large is refused."""
     try:
-        return model_of(env)
+        model = model_of(env)
     except ModelTooLargeError as error:
         raise InputError(f"{str(error).rstrip('.')}. {DQN_CAN}") from error
     except ValueError as error:
         raise InputError(str(error)) from error
+    return model if model is None or _same_masks(model, env) else None
 
 
 def required_model(setup: Setup, env: Env, algorithm: str) -> MDP:
     try:
-        return finite_model(env) or require_model(env)
+        if model := finite_model(env):
+            return model
+        require_model(env)
+        raise NoModelError("its model has other valid actions than its mask method or env.action_mask gives")
     except NoModelError as why:
         raise InputError(
             f"{algorithm} needs a finite model, and {setup.env.id} has none: {why}. {DQN_CAN}"
@@ -140,6 +151,25 @@ def checksum(models: Iterable[MDP]) -> int:
         ):
             total = zlib.crc32(np.ascontiguousarray(array).data, total)
     return total
+
+
+def _creator(setup: Setup) -> Any:
+    creator = env_spec(setup).entry_point
+    try:
+        with (
+            warnings.catch_warnings(action="ignore", category=DeprecationWarning),
+            GlobalGenerators("import"),
+        ):
+            return load_env_creator(creator) if isinstance(creator, str) else creator
+    except Exception as error:
+        raise InputError(f"Cannot make {setup.env.id}: {_cause(error)}") from error
+
+
+def _same_masks(model: MDP, env: Env) -> bool:
+    """False if the model has masks that the job ignores, or knows nothing of those of the env's method."""
+    if (ignored := mask_key(env) is None) or mask_method(env):
+        return ignored == np.array_equal(model.mask.any(axis=1), model.mask.all(axis=1))
+    return True
 
 
 def _cause(error: Exception) -> str:

@@ -1,7 +1,8 @@
 """Scoring a policy by playing episodes."""
 
-from collections.abc import Callable, Iterator
-from typing import Any
+import logging
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,11 +10,21 @@ from numpy.typing import NDArray
 from fedrl.core.env_runner import EnvRunner
 from fedrl.core.streams import seed_of
 
+LONGEST_EPISODE = 200_000
+"""An evaluation gives up on an episode here, if the env has no time limit of its own."""
 ENDLESS_EPISODE = 10_000
-"""An evaluation cuts episodes here if the env has no time limit of its own."""
+"""An episode that was given up on is scored by this many steps, and the later ones are cut there."""
 
 Chooser = Callable[[NDArray[Any], NDArray[np.bool_]], int]
 """(flat observation, mask) -> the action's index from 0."""
+
+
+class Episode(NamedTuple):
+    total: float
+    length: int
+    success: bool | None
+    cut: bool
+    """The evaluation ended it, and not the env."""
 
 
 def chooser(outputs: Callable[[NDArray[Any]], NDArray[Any]], deterministic: bool, *stream: object) -> Chooser:
@@ -45,28 +56,52 @@ def chooser(outputs: Callable[[NDArray[Any]], NDArray[Any]], deterministic: bool
 
 def play(
     runner: EnvRunner, choose: Chooser, episodes: range, watch: Callable[[float, bool], object] | None = None
-) -> tuple[list[float], list[int], list[bool]]:
-    """The return and length of each of these episodes, and its success where the env has `is_success`.
+) -> Iterator[Episode]:
+    """`watch` is told each step's reward and whether it terminated, and ends the episode if it says so."""
 
-    `watch` is told each step's reward and whether it terminated, and cuts the episode by returning True.
-    """
-    spec = runner.env.spec
-    limit = (spec and spec.max_episode_steps) or ENDLESS_EPISODE
-    returns, lengths, successes = [], [], []
-    for episode in episodes:
-        runner.reset(episode)
-        for _ in range(limit):
+    def ends_within(steps: int) -> bool:
+        for _ in range(steps):
             reward, terminated, truncated = runner.step(choose(runner.observation, runner.mask))
             if (watch and watch(reward, terminated)) or terminated or truncated:
-                break
-        returns.append(runner.total)
-        lengths.append(len(runner.taken))
-        successes.append(runner.info.get("is_success"))
-    reported = successes.count(None) < len(successes)
-    return returns, lengths, [bool(success) for success in successes if reported]
+                return True
+        return False
+
+    def so_far(cut: bool) -> Episode:
+        success = runner.info.get("is_success")
+        return Episode(runner.total, len(runner.taken), None if success is None else bool(success), cut)
+
+    spec = runner.env.spec
+    limit = (spec and spec.max_episode_steps) or ENDLESS_EPISODE
+    patience, long_ones_end = LONGEST_EPISODE - limit, False
+    with runner.generators:
+        for number in episodes:
+            runner.reset(number)
+            episode = so_far(cut=not ends_within(limit))
+            if episode.cut and ends_within(patience):
+                episode, long_ones_end = so_far(cut=False), True
+            elif episode.cut and not long_ones_end:
+                patience = 0
+            yield episode
 
 
 def score(runner: EnvRunner, choose: Chooser, episodes: range) -> dict[str, float]:
-    returns, _, successes = play(runner, choose, episodes)
-    scores = {"eval_return": float(np.mean(returns))}
-    return {**scores, "success_rate": float(np.mean(successes))} if successes else scores
+    played = list(play(runner, choose, episodes))
+    return {"eval_return": float(np.mean([episode.total for episode in played])), **outcomes(played)}
+
+
+def outcomes(played: Sequence[Episode]) -> dict[str, float]:
+    """`success_rate` if the env has `is_success`, and `cut_episodes` if any were cut."""
+    found: dict[str, float] = {}
+    if any(episode.success is not None for episode in played):
+        found["success_rate"] = sum(bool(episode.success) for episode in played) / len(played)
+    if cuts := sum(episode.cut for episode in played):
+        found["cut_episodes"] = cuts
+    return found
+
+
+def warn_of_cuts(scores: Mapping[str, Any]) -> None:
+    if cuts := scores.get("cut_episodes"):
+        logging.getLogger("fedrl").warning(
+            f"{cuts:,.0f} evaluation episodes did not end, and were cut to {ENDLESS_EPISODE:,} steps. "
+            "To choose the length, set env.args.max_episode_steps."
+        )

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, is_dataclass
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -64,9 +65,27 @@ class Policy:
     def spaces(self) -> Spaces:
         return Spaces(self.layout, self.first_action, self.scorer.outputs)
 
-    def act(self, observation: Any, mask: ArrayLike | None = None) -> int:
-        """The best valid action for the env's own observation. `mask` rules out more of them."""
-        return self.first_action + int(self.scores(observation, mask).argmax())
+    def act(self, observation: Any, mask: ArrayLike | None = None, deterministic: bool | None = None) -> int:
+        """An action for the env's own observation: the best valid one, or a draw from `probabilities`.
+
+        `mask` rules out more actions. Without `deterministic`, it plays as the run's reported score did.
+        """
+        scores = self.scores(observation, mask)
+        if self.draws(deterministic):  # the Gumbel-max trick
+            scores = scores + self._generator.gumbel(size=len(scores))
+        return self.first_action + int(scores.argmax())
+
+    def draws(self, deterministic: bool | None = None) -> bool:
+        """Whether its actions are random. Those of a policy of values never are."""
+        return self.stochastic and not (self.deterministic if deterministic is None else deterministic)
+
+    def seed(self, seed: int | None = None) -> None:
+        """Make the draws of `act` repeatable from here on."""
+        self._generator.bit_generator.state = np.random.PCG64(seed).state
+
+    @cached_property
+    def _generator(self) -> "np.random.Generator":
+        return np.random.default_rng()
 
     def probabilities(self, observation: Any, mask: ArrayLike | None = None) -> NDArray[np.float64]:
         """The chance of each action, in the order of the action space."""

@@ -12,6 +12,8 @@ class Env(Section):
     """A Gymnasium id, or `module:Id` for one that a module of your own registers."""
     args: dict[str, Any] = Field(default_factory=dict)
     """The env's keyword arguments."""
+    action_mask: Annotated[str, Field(min_length=1)] | bool | None = None
+    """The Dict entry, `info` key or method with the mask, or false. Absent or true: the usual names."""
 
 
 class Reward(Section):

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate, pairwise, starmap
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +15,7 @@ from fedrl.errors import InputError
 
 MASK_KEY = "action_mask"
 """In an env's `info`, or in its Dict observation as RLlib has it."""
+MASK_KEY_ATTRIBUTE = "action_mask_key"
 _STORAGE = re.compile(r"(?<=observations of )\w+ with ")  # older checkpoints name the type too
 _USUAL_TYPES = frozenset(map(np.dtype, "?bBhHiIlLqQfd"))
 
@@ -31,9 +33,11 @@ class Layout:
     """The columns whose numbers are names, as in a Discrete or MultiDiscrete space."""
     dtype: str
     """The smallest type that holds every column. Real numbers are float32."""
+    mask_key: str | None = MASK_KEY
+    """The name of the action mask, with dots for a nested entry. None: the env's masks are not heeded."""
 
     @classmethod
-    def of(cls, space: Any) -> Self:
+    def of(cls, space: Any, mask_key: str | None = MASK_KEY) -> Self:
         paths, leaves = zip(*_leaves(space, []), strict=True)
         bounds = [_bounds(leaf) for leaf in leaves]
         low, high, categorical = (
@@ -51,7 +55,7 @@ class Layout:
             )
             dtype = next(fitting, "int64")
         shapes = [list(leaf.shape) for leaf in leaves]
-        return cls(list(paths), shapes, low.astype(float), high.astype(float), categorical, dtype)
+        return cls(list(paths), shapes, low.astype(float), high.astype(float), categorical, dtype, mask_key)
 
     @property
     def size(self) -> int:
@@ -78,7 +82,9 @@ class Layout:
     def describe(self) -> str:
         """All that a network depends on."""
         ranges = ", ".join(f"{first} to {last} in column {column}" for column, first, last in self._named)
-        return self._parts + (f" ({ranges})" if ranges else "")
+        usual = self.entries.get(MASK_KEY) == self.mask_columns
+        mask = "" if usual else f", masked by {self.mask_key!r}" if self.mask_columns else ", not masked"
+        return self._parts + (f" ({ranges})" if ranges else "") + mask
 
     def check(self, flat: NDArray[Any]) -> None:
         """The columns must be finite, and within their space where they are names."""
@@ -94,9 +100,15 @@ class Layout:
         return slice(ends[own[0]], ends[own[-1] + 1])
 
     @cached_property
+    def entries(self) -> dict[str, slice]:
+        """The columns of each array of a Dict or Tuple observation, by its dotted name."""
+        spans = starmap(slice, pairwise(accumulate(map(math.prod, self.shapes), initial=0)))
+        return {".".join(map(str, path)): span for path, span in zip(self.paths, spans, strict=True) if path}
+
+    @cached_property
     def mask_columns(self) -> slice | None:
         """Where the observation itself marks the valid actions, if it does."""
-        return self.columns(MASK_KEY) if [MASK_KEY] in self.paths else None
+        return self.entries.get(self.mask_key or "")
 
     @cached_property
     def states(self) -> int | None:
@@ -145,7 +157,7 @@ class Spaces:
 
         if not isinstance(actions := env.action_space, Discrete):
             raise InputError(f"Actions must be Discrete, and this env's are {actions}.")
-        return cls(Layout.of(env.observation_space), int(actions.start), int(actions.n))
+        return cls(Layout.of(env.observation_space, mask_key(env)), int(actions.start), int(actions.n))
 
     def __str__(self) -> str:
         last = self.first_action + self.actions - 1
@@ -159,6 +171,12 @@ def check_spaces(found: Spaces | str, whose: str, expected: Spaces | str, by_who
         raise InputError(f"{whose} has {found:.400}, but {by_whom} has {expected:.400}.")
 
 
+def mask_key(env: Any) -> str | None:
+    """The name of this env's mask: the job's `env.action_mask`, or the env's own `action_mask_key`."""
+    named = env.has_wrapper_attr(MASK_KEY_ATTRIBUTE)
+    return (env.get_wrapper_attr(MASK_KEY_ATTRIBUTE) or None) if named else MASK_KEY
+
+
 def valid_actions(actions: int, *masks: Any) -> NDArray[np.bool_]:
     """A new array of the actions that each of these masks allows. All but one of them may be None."""
     valid = None
@@ -167,7 +185,8 @@ def valid_actions(actions: int, *masks: Any) -> NDArray[np.bool_]:
             allowed = np.array(mask, np.bool_)
             if allowed.shape != (actions,):
                 raise InputError(
-                    f"The action mask has shape {allowed.shape}, and there are {actions} actions."
+                    f"The action mask has shape {allowed.shape}, and there are {actions} actions. "
+                    "env.action_mask names the mask, and false ignores it."
                 )
             valid = allowed if valid is None else valid & allowed
     assert valid is not None

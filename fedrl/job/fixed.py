@@ -17,6 +17,8 @@ def fixed_settings(job: Job) -> dict[str, Any]:
     data = job.model_dump(mode="json", include={"seed", "env", "agents", "algorithm"}, exclude_defaults=True)
     for args, name in path_arguments(data):
         args[name] = "/" if is_location(args[name]) else json.dumps(args[name])
+    if job.env.action_mask is False:  # a run that began without the key may now be asked for it
+        del data["env"]["action_mask"]
     data["seeds"] = "several" if job.seeds else None
     if job.search:  # its trials share their budgets and their seeds, and only their number may grow
         data |= job.model_dump(mode="json", include={"seeds", "search", "evaluation", "stop"})

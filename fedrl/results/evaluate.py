@@ -1,6 +1,7 @@
 """`fedrl.evaluate`: a saved policy on fresh episodes."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 
 from fedrl.algorithms.federated.members import agent_entries, shares_of
 from fedrl.core.environments import agent_env
+from fedrl.core.episodes import outcomes, warn_of_cuts
 from fedrl.core.policy import load_policy, with_policy
 from fedrl.core.sections import AgentSpec
 from fedrl.core.trainer import Metrics
@@ -15,7 +17,7 @@ from fedrl.errors import InputError, exit_as_error
 from fedrl.job.load import load_job
 from fedrl.job.overrides import parse_overrides
 from fedrl.masking import masked_errors
-from fedrl.results.player import Episode, Player
+from fedrl.results.player import Player
 from fedrl.results.scores import mean_interval, rate_interval
 from fedrl.results.trust import require_trust
 from fedrl.results.video import film
@@ -31,16 +33,18 @@ def evaluate(
     episodes: int = 100,
     seed: int = 0,
     epsilon: float = 0.0,
+    deterministic: bool | None = None,
     agent: int | str | None = None,
     video: str | PathLike[str] | None = None,
     trust: bool = False,
 ) -> Metrics:
-    """Play a run's policy greedily, on episodes that training never saw. Scores come with 95% intervals.
+    """Play a run's policy on episodes that training never saw. Scores come with 95% intervals.
 
     Args:
         overrides: Changes to `env` or `agents`, as `key=value` texts.
         episodes: How many, for each agent of a federation.
         epsilon: The chance of a random valid action, which frees a policy that repeats itself.
+        deterministic: Play the best action, or draw one. None: as the run's reported score did.
         agent: Play this agent's own policy on its own env, in place of the shared one on all.
         video: A GIF file for the first episode.
         trust: Import the modules that the run names.
@@ -58,6 +62,7 @@ def evaluate(
         job = load_job(run / "job.yaml", overrides)
         require_trust(job, trust)
         policy = load_policy(run, agent, trust=trust)
+    policy = replace(policy, deterministic=not policy.draws(deterministic))
 
     entries = agent_entries(job) or [AgentSpec()]
     _refuse_shadowed(overrides, entries)
@@ -71,20 +76,22 @@ def evaluate(
     played = []
     for index, entry in enumerate(entries):
         with agent_env(job, entry) as env:
-            player = Player(policy, (seed, index), epsilon, env)
-            played.append([player.episode(number) for number in range(episodes)])
+            played.append(player := Player(policy, (seed, index), epsilon, env))
+            player.play(episodes)
 
     result = {
         "algorithm": job.algorithm.name,
         "env": job.env.id,
         "episodes": episodes * len(entries),
         "epsilon": epsilon,
+        "deterministic": policy.deterministic,
     }
     result |= _scores(played, shares_of(entries).tolist())
     if job.agents:
         result["agents"] = [
             {"name": entry.name, **_scores([own], [1.0])} for entry, own in zip(entries, played, strict=True)
         ]
+    warn_of_cuts(result)
     return result
 
 
@@ -97,14 +104,17 @@ def _refuse_shadowed(overrides: Sequence[str], entries: list[AgentSpec]) -> None
             )
 
 
-def _scores(played: list[list[Episode]], shares: list[float]) -> Metrics:
+def _scores(played: list[Player], shares: list[float]) -> Metrics:
     def column(name: str) -> list[list[Any]]:
-        return [[getattr(episode, name) or 0 for episode in own] for own in played]
+        return [[getattr(episode, name) or 0 for episode in own.episodes] for own in played]
 
-    scores: Metrics = {"episode_length": mean_interval(column("length"), shares)[0]}
+    scores: Metrics = outcomes([episode for own in played for episode in own.episodes])
+    scores["episode_length"] = mean_interval(column("length"), shares)[0]
     scores["eval_return"], scores["eval_return_interval"] = mean_interval(column("total"), shares)
-    if any(episode.success is not None for own in played for episode in own):
+    if "success_rate" in scores:
         scores["success_rate"], scores["success_rate_interval"] = rate_interval(column("success"), shares)
     # Where nothing pays or ends, a loop may be the very aim, as it is for a regulator.
-    avoidable = any(episode.gained for own in played for episode in own)
-    return scores | {"stuck_rate": rate_interval(column("stuck"), shares)[0] if avoidable else 0.0}
+    avoidable = any(own.gained for own in played)
+    return scores | {
+        "stuck_rate": rate_interval([own.stuck for own in played], shares)[0] if avoidable else 0.0
+    }

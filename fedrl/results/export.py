@@ -1,5 +1,6 @@
 """`fedrl.export`: a policy as an ONNX file, checked against the policy itself."""
 
+import logging
 import math
 from os import PathLike
 from pathlib import Path
@@ -9,7 +10,8 @@ from urllib.parse import quote
 import numpy as np
 from numpy.typing import NDArray
 
-from fedrl.core.policy import Policy, Table, load_policy
+from fedrl.core.policy import Policy, Table, load_policy, with_policy
+from fedrl.core.spaces import MASK_KEY
 from fedrl.core.trainer import Metrics
 from fedrl.errors import InputError, RunError
 from fedrl.masking import masked_errors
@@ -31,6 +33,7 @@ def export(
     """Write a run's policy, with its preprocessing, to `out`, by default policy.onnx in the run directory."""
     with readable(directory) as folder:
         policy = load_policy(folder, agent, trust=trust)
+        takes_mask = _takes_mask(policy, with_policy(folder), trust)
     name = "policy.onnx" if agent is None else f"policy-{quote(str(agent), safe='')}.onnx"
     if out is None and "://" in str(directory):
         raise InputError("Name the file to write with --out, since the run is not on this machine.")
@@ -47,13 +50,18 @@ def export(
         ) from error
 
     observations = _trial_observations(policy)
-    expected = np.array([policy.flat_scores(flat) for flat in observations], float)
-    model, inputs = to_onnx(policy, expected.shape[1]).SerializeToString(), inputs_of(policy.layout)
+    masks = np.ones((_TRIALS, policy.spaces.actions), np.bool_)
+    if takes_mask:
+        masks[:, 1:] = np.random.default_rng(0).random(masks[:, 1:].shape) < 0.5
+    expected = np.array(list(map(policy.flat_scores, observations, masks)), float)
+    model, inputs = to_onnx(policy, takes_mask).SerializeToString(), inputs_of(policy.layout)
     parts = np.split(observations, np.cumsum([math.prod(shape) for _, shape, _ in inputs])[:-1], axis=1)
     feed = {
         name: part.reshape(-1, *shape).astype(dtype)
         for (name, shape, dtype), part in zip(inputs, parts, strict=True)
     }
+    if takes_mask:
+        feed[MASK_KEY] = masks
     [scores] = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"]).run(["scores"], feed)
     scale = np.abs(expected[np.abs(expected) < 1e300]).max(initial=0.0)
     if not np.allclose(scores, expected, rtol=0, atol=_TOLERANCE * scale):
@@ -61,7 +69,7 @@ def export(
     with replacing(file) as draft:
         draft.write_bytes(model)
     described = {
-        name: {"shape": ["batch", *shape], "dtype": np.dtype(dtype).name} for name, shape, dtype in inputs
+        name: {"shape": ["batch", *part.shape[1:]], "dtype": part.dtype.name} for name, part in feed.items()
     }
     return {
         "file": str(file),
@@ -69,6 +77,35 @@ def export(
         "outputs": ["action", "scores", "probabilities"],
         "checked": _TRIALS,
     }
+
+
+def _takes_mask(policy: Policy, run: Path, trust: bool) -> bool:
+    """Whether the env gives masks that neither the observation nor the policy's finite model holds."""
+    if policy.layout.mask_columns or (policy.mask is not None and not policy.mask.all()):
+        return False
+    if policy.masked is not None:
+        return policy.masked and policy.mask is None
+    # An older policy file does not say, so its env is asked.
+    from fedrl.algorithms.federated.members import agent_entries
+    from fedrl.core.env_runner import EnvRunner
+    from fedrl.core.environments import make_env, optional_model
+    from fedrl.job.load import load_job
+    from fedrl.results.trust import require_trust
+
+    try:
+        job = load_job(run / "job.yaml")
+        if (
+            policy.mask is not None and job.algorithm.name != "q-learning"
+        ):  # which kept one without a model too
+            return False
+        require_trust(job, trust)
+        with make_env(job, next((entry.args for entry in agent_entries(job)), None)) as env:
+            return EnvRunner(env).masked and (policy.mask is None or optional_model(env) is None)
+    except (InputError, RunError) as error:
+        logging.getLogger("fedrl").warning(
+            "The graph takes no action mask, since only the env can tell whether it gives one. %s", error
+        )
+        return False
 
 
 def _trial_observations(policy: Policy) -> NDArray[Any]:

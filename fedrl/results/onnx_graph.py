@@ -12,7 +12,7 @@ from fedrl import __version__
 from fedrl.core.features import Features
 from fedrl.core.policy import Policy, Table
 from fedrl.core.saved import Perceptron, SavedModule
-from fedrl.core.spaces import Layout
+from fedrl.core.spaces import MASK_KEY, Layout
 from fedrl.silence import silenced
 
 OPSET = 18
@@ -50,10 +50,10 @@ class _Graph:
         return str(self.constants[-1].name)
 
 
-def to_onnx(policy: Policy, actions: int) -> onnx.ModelProto:
+def to_onnx(policy: Policy, takes_mask: bool) -> onnx.ModelProto:
     """Its outputs are `action`, `scores` and `probabilities`, as `Policy` gives them."""
     op, layout, scorer = _Graph(), policy.layout, policy.scorer
-    inputs = inputs_of(layout)
+    inputs, actions = inputs_of(layout), scorer.outputs
     parts = [
         op("Cast", op("Reshape", name, [-1, math.prod(shape)]), to=TensorProto.DOUBLE)
         for name, shape, _ in inputs
@@ -75,17 +75,23 @@ def to_onnx(policy: Policy, actions: int) -> onnx.ModelProto:
     if layout.mask_columns:
         shown = op("Gather", flat, np.arange(layout.size)[layout.mask_columns], axis=1)
         scores = op("Where", op("Cast", shown, to=TensorProto.BOOL), scores, -np.inf)
+    if takes_mask:
+        inputs.append((MASK_KEY, [actions], np.bool_))
+        scores = op("Where", MASK_KEY, scores, -np.inf)
     if policy.mask is not None:
         state = _state(op, layout, flat)
         scores = op("Where", op("Gather", policy.mask, state), scores, -np.inf)
         scores = op("Where", op("Gather", np.any(policy.mask, axis=1, keepdims=True), state), scores, 0.0)
 
     best = op("ArgMax", op("Identity", scores, name="scores"), axis=1)
-    op("Add", op("Reshape", best, [-1]), policy.first_action, name="action")
     if policy.stochastic:
         op("Softmax", scores, axis=1, name="probabilities")
     else:
         op("Cast", op("Equal", best, np.arange(actions)), to=TensorProto.DOUBLE, name="probabilities")
+    if policy.draws():
+        logits = op("Cast", op("LogSoftmax", scores, axis=1), to=TensorProto.FLOAT)
+        best = op("Multinomial", logits, dtype=TensorProto.INT64)
+    op("Add", op("Reshape", best, [-1]), policy.first_action, name="action")
 
     def tensor(name: str, shape: list[int], dtype: Any) -> onnx.ValueInfoProto:
         return helper.make_tensor_value_info(

@@ -38,7 +38,7 @@ def film(job: Job, entry: AgentSpec, player_in: Callable[[Env], Player], file: P
 
     with agent_env(job, entry.model_copy(update={"args": {**entry.args, "render_mode": "rgb_array"}})) as env:
         player = player_in(env)
-        play(player.runner, shoot_and_choose, range(1), lambda *_: len(frames) + 1 >= _MOST_FRAMES)
+        list(play(player.runner, shoot_and_choose, range(1), lambda *_: len(frames) + 1 >= _MOST_FRAMES))
         shoot()
         milliseconds = max(1000 / env.metadata.get("render_fps", 30), 20)
     with replacing(file) as draft:

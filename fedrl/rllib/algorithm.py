@@ -23,6 +23,7 @@ from fedrl.core.env_runner import EnvRunner
 from fedrl.core.environments import Env
 from fedrl.core.episodes import chooser, play
 from fedrl.core.spaces import check_spaces
+from fedrl.core.streams import GlobalGenerators
 from fedrl.rllib import checkpoint
 from fedrl.rllib.callbacks import announce, make_callbacks
 from fedrl.rllib.config import FastDQNConfig
@@ -124,7 +125,7 @@ class FastDQN(Algorithm):
         check_spaces(self._evaluator.spaces, "The evaluation env", self.agent.runner.spaces, "the agent")
         episodes = range(int(self.config.evaluation_duration))
         result = evaluation_results(
-            *play(self._evaluator, chooser(self.agent.model.predict_one, True), episodes)
+            list(play(self._evaluator, chooser(self.agent.model.predict_one, True), episodes))
         )
         announce("on_evaluate_end", self, evaluation_metrics=result)
         return result
@@ -228,7 +229,8 @@ class FastDQN(Algorithm):
         context = EnvContext(
             config.env_config | overrides, worker_index=0, num_workers=config.num_env_runners
         )
-        env: Env = self.env_creator(context)
+        with GlobalGenerators(self._seed, None):
+            env: Env = self.env_creator(context)
         self._held.callback(env.close)
         return env
 

@@ -51,6 +51,7 @@ class QModule(TorchRLModule):
         shape = model.settings.model_dump(
             include={"hidden", "activation", "module", "module_args", "dueling"}
         )
+        shape["mask_key"] = model.layout.mask_key
         module = cls(
             observation_space=env.observation_space, action_space=env.action_space, model_config=shape
         )
@@ -59,9 +60,10 @@ class QModule(TorchRLModule):
 
     def setup(self) -> None:
         shape, actions = self.model_config, int(self.action_space.n)
-        layout = Layout.of(self.observation_space)
+        layout = Layout.of(self.observation_space, shape.get("mask_key", MASK_KEY))
         features = Features.unscaled(layout)
         self._paths, self._categories = layout.paths, features.categories
+        self._mask_path = dict(zip(layout.entries, layout.paths, strict=False)).get(layout.mask_key or "")
         if shape["module"]:
             self._input_shape = features.input_shape(layout)
             arguments = shape["module_args"], self._input_shape, actions, 0, shape["dueling"]
@@ -107,9 +109,11 @@ class QModule(TorchRLModule):
 
     def _forward(self, batch: Mapping[str, Any], **kwargs: Any) -> dict[str, Any]:
         values = self.net(self._inputs(batch[Columns.OBS])) * self.output_unit
-        holders = (batch, batch[Columns.OBS]) if [MASK_KEY] in self._paths else (batch,)
-        if masks := [self._tensor(holder[MASK_KEY]) != 0 for holder in holders if MASK_KEY in holder]:
-            valid = reduce(operator.and_, masks)
+        masks = [batch[MASK_KEY]] if MASK_KEY in batch else []
+        if self._mask_path:
+            masks.append(reduce(operator.getitem, self._mask_path, batch[Columns.OBS]))
+        if masks:
+            valid = reduce(operator.and_, [self._tensor(mask) != 0 for mask in masks])
             values = values.masked_fill(~valid & valid.any(dim=-1, keepdim=True), -torch.inf)
         actions = values.argmax(dim=-1) + int(self.action_space.start)
         return {Columns.ACTIONS: actions, Q_VALUES: values, Columns.ACTION_DIST_INPUTS: values}

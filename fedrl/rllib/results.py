@@ -1,13 +1,14 @@
 """The agent's counts and scores, under RLlib's result keys."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from statistics import fmean
 from typing import Any
 
 from ray.rllib.core import DEFAULT_MODULE_ID
 
 from fedrl.algorithms.dqn.agent import DQNAgent
+from fedrl.core.episodes import Episode, outcomes, warn_of_cuts
 from fedrl.rllib.runners import Runners
 
 
@@ -20,12 +21,10 @@ def _episode_results(returns: Collection[float], lengths: Collection[int]) -> di
     }
 
 
-def evaluation_results(
-    returns: Collection[float], lengths: Collection[int], successes: Collection[bool]
-) -> dict[str, Any]:
-    scores = {**_episode_results(returns, lengths), "num_episodes": len(returns)}
-    if successes:
-        scores["success_rate"] = sum(successes) / len(returns)
+def evaluation_results(played: Sequence[Episode]) -> dict[str, Any]:
+    returns, lengths, _, _ = zip(*played, strict=True)
+    scores = {**_episode_results(returns, lengths), "num_episodes": len(played), **outcomes(played)}
+    warn_of_cuts(scores)
     return {"env_runners": scores}
 
 

@@ -1,11 +1,9 @@
 """The remote env runner, and the fragments that it sends to the agent."""
 
-import random
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.env.env_context import EnvContext
@@ -17,6 +15,7 @@ from fedrl.core.env_runner import EnvRunner
 from fedrl.core.episodes import ENDLESS_EPISODE
 from fedrl.core.features import Features
 from fedrl.core.spaces import check_spaces
+from fedrl.core.streams import GlobalGenerators
 from fedrl.errors import exit_as_error
 from fedrl.rllib.config import FastDQNConfig
 from fedrl.rllib.envs import Creator
@@ -69,11 +68,10 @@ class FastDQNEnvRunner(RLlibEnvRunner):
         # Given a seed, RLlib would import torch's compiler, which takes a second, to make it deterministic.
         config = config.copy(copy_frozen=False).debugging(seed=None)
         super().__init__(config=config, worker_index=worker_index)
-        for seed_global_generator in (random.seed, np.random.seed, torch.manual_seed):  # an env may use them
-            seed_global_generator(seed % 2**31 + worker_index)
         self._settings = config.settings().model_copy(update={"device": "cpu"})
         context = EnvContext(config.env_config, worker_index, remote=True, num_workers=config.num_env_runners)
-        self._runner = EnvRunner(env_creator(context), seed, "runner", stream)
+        with GlobalGenerators(seed, None):
+            self._runner = EnvRunner(env_creator(context), seed, "runner", stream)
         self.env: Any = self._runner.env
         self._model = q_model(self._settings, self._runner, seed)
         self._key = np.uint64(random_bits(np.uint64(random_bits(seed, 2)), stream))
@@ -91,9 +89,10 @@ class FastDQNEnvRunner(RLlibEnvRunner):
             self._model.network.set_state(behaviour.network)
             self._model.set_features(behaviour.features)
         fragment, end = [], self.num_env_steps_sampled_lifetime + self._length
-        while (left := end - self.num_env_steps_sampled_lifetime) > 0:
-            limit = max(left, ENDLESS_EPISODE) if self._whole else left
-            fragment.append(self._chunk(limit, behaviour.epsilon if behaviour else 0.0))
+        with self._runner.generators:
+            while (left := end - self.num_env_steps_sampled_lifetime) > 0:
+                limit = max(left, ENDLESS_EPISODE) if self._whole else left
+                fragment.append(self._chunk(limit, behaviour.epsilon if behaviour else 0.0))
         return fragment
 
     def assert_healthy(self) -> None:

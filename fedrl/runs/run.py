@@ -8,6 +8,7 @@ from typing import Self
 from threadpoolctl import threadpool_limits
 
 from fedrl import __version__
+from fedrl.core.episodes import warn_of_cuts
 from fedrl.core.policy import save_policies
 from fedrl.core.stopping import check_stop
 from fedrl.core.trainer import Metrics, State, Trainer
@@ -141,6 +142,7 @@ class Run:
             self.save(concluding=True)
             self.loop.trainer.write_extras(self.directory.path)
             summary = self.loop.summary()
+            warn_of_cuts(summary)
             result = self._record("completed", stopped_by=stopped_by or self.loop.stopped_by(), **summary)
             self._finished = True
         leave_report(self.directory.path)

@@ -36,7 +36,7 @@ AVERAGED = (
     "eval_return",
     "success_rate",
 )
-SUMMED = ("train_seconds", "rounds", "iterations", "episodes", "env_steps", "updates")
+SUMMED = ("train_seconds", "rounds", "iterations", "episodes", "env_steps", "updates", "cut_episodes")
 
 
 class News(NamedTuple):

@@ -55,21 +55,22 @@ class DQNAgent:
 
     def collect(self, until: int) -> None:
         runner, model, stats = self.runner, self.model, self.stats
-        while self.steps < until and not stats.finished:
-            action = explore(model, runner, self.epsilon(), self._key, self.steps)
-            try:
-                reward, terminated, truncated = runner.step(action)
-            except Interrupted:
-                self._cut = "step"
-                raise
-            episode = (runner.total, len(runner.taken)) if terminated or truncated else None
-            mask = runner.mask if runner.masked else None
-            self.observe(action, reward, terminated, runner.observation, mask, episode)
-            if episode:
-                self._cut = "reset"
-                runner.reset(runner.episode + 1)
-                self._cut = None
-                self._begin_own()
+        with runner.generators:
+            while self.steps < until and not stats.finished:
+                action = explore(model, runner, self.epsilon(), self._key, self.steps)
+                try:
+                    reward, terminated, truncated = runner.step(action)
+                except Interrupted:
+                    self._cut = "step"
+                    raise
+                episode = (runner.total, len(runner.taken)) if terminated or truncated else None
+                mask = runner.mask if runner.masked else None
+                self.observe(action, reward, terminated, runner.observation, mask, episode)
+                if episode:
+                    self._cut = "reset"
+                    runner.reset(runner.episode + 1)
+                    self._cut = None
+                    self._begin_own()
 
     def epsilon(self) -> float:
         return self._epsilon(self.steps, self.stats.episodes, self.learner.updates)

@@ -62,7 +62,9 @@ class Examiner:
     def policy(self, position: int) -> Policy:
         mask = self._yardstick.mdp.mask if self._yardstick else None
         scorer = self._chosen(position)[0].saved(self._code)
-        return Policy(self.model.layout, scorer, self.runner.first_action, stochastic=False, mask=mask)
+        return Policy(
+            self.model.layout, scorer, self.runner.first_action, False, mask, masked=self.runner.masked
+        )
 
     def summary(self, setup: Setup, position: int) -> Metrics:
         """The chosen policy's scores, on episodes that had no part in choosing it."""

@@ -16,7 +16,7 @@ from fedrl.core.env_runner import EnvRunner
 from fedrl.core.environments import Env
 from fedrl.core.episodes import chooser, score
 from fedrl.core.model import Model
-from fedrl.core.streams import seed_of
+from fedrl.core.streams import GlobalGenerators, seed_of
 from fedrl.errors import InputError, NotFiniteError
 
 
@@ -48,7 +48,8 @@ class Rollouts:
         settings, network, count = self._settings, self._model().network, len(self._runners)
         network.set_parameters(parameters)
         try:
-            steps = self._roll(round_, step)
+            with self._runners[0].generators:
+                steps = self._roll(round_, step)
         except NotFiniteError:  # the server leaves this agent out of the round, and names it
             return np.full_like(parameters, np.nan), 0
 
@@ -94,7 +95,8 @@ class Rollouts:
 
     @cached_property
     def _runners(self) -> list[EnvRunner]:
-        return [EnvRunner(self._make_env()) for _ in range(self._settings.batch_size or 1)]
+        shared = GlobalGenerators()
+        return [EnvRunner(self._make_env(), generators=shared) for _ in range(self._settings.batch_size or 1)]
 
     @cached_property
     def _baseline(self) -> Baseline:

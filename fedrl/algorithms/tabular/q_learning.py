@@ -11,7 +11,7 @@ from fedrl.algorithms.tabular.settings import QLearningSettings
 from fedrl.core.env_runner import EnvRunner
 from fedrl.core.environments import DQN_CAN, Env, checksum, make_env, optional_model
 from fedrl.core.episodes import score
-from fedrl.core.policy import Policy
+from fedrl.core.policy import Policy, Table
 from fedrl.core.sections import Setup
 from fedrl.core.spaces import Layout
 from fedrl.core.trainer import Metrics, State, Trainer
@@ -135,20 +135,23 @@ class OnEnv(_QLearning):
     def advance(self, until: int) -> list[Metrics]:
         runner, index, table = self.runner, self.runner.layout.index, self.table
         state, self._cut = index(runner.observation), True
-        for step in range(self.steps, until):
-            action = choose(table.q, state, runner.mask, self.epsilon, self.key, step)
-            reward, terminated, truncated = runner.step(action)
-            check_reward(abs(reward))
-            before, future = state, 0.0
-            if not terminated:
-                state = index(runner.observation)
-                future = best_value(table.q, state, runner.mask)
-            target = reward + self.gamma * future
-            learn_centred(*table, self.shared, before, action, target, terminated, self.gamma, self.lr, step)
-            self.steps = step + 1
-            if terminated or truncated:
-                runner.reset(runner.episode + 1)
-                state = index(runner.observation)
+        with runner.generators:
+            for step in range(self.steps, until):
+                action = choose(table.q, state, runner.mask, self.epsilon, self.key, step)
+                reward, terminated, truncated = runner.step(action)
+                check_reward(abs(reward))
+                before, future = state, 0.0
+                if not terminated:
+                    state = index(runner.observation)
+                    future = best_value(table.q, state, runner.mask)
+                target = reward + self.gamma * future
+                learn_centred(
+                    *table, self.shared, before, action, target, terminated, self.gamma, self.lr, step
+                )
+                self.steps = step + 1
+                if terminated or truncated:
+                    runner.reset(runner.episode + 1)
+                    state = index(runner.observation)
         self._cut = False
         return []
 
@@ -162,6 +165,11 @@ class OnEnv(_QLearning):
             **self._score(range(first, first + count)),
             "eval_episodes": count,
         }
+
+    def policy(self) -> Policy:
+        runner = self.runner
+        masked = runner.masked or self.examiner.masked
+        return Policy(runner.layout, Table(self._scores()), runner.first_action, False, masked=masked)
 
     def get_state(self) -> State:
         return {**super().get_state(), "shared": self.shared, "episode": self.runner.get_state(self._cut)}
