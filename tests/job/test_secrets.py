@@ -1,10 +1,13 @@
 """Secrets reach the user's code, and nothing that is shown."""
 
 import json
+import os
+import subprocess
 import traceback
 
 import pytest
-from support.jobs import command, job, result_of, write_job
+from support.faults import reserved_address
+from support.jobs import FEDRL, command, job, result_of, write_job
 
 import fedrl
 from fedrl.job.load import load_job
@@ -173,3 +176,34 @@ def test_a_search_numbers_its_secrets_and_its_trials_read_variables(vault, tmp_p
     assert (result.best["values"]["env.args.api_key"], result.best["score"]) == ("${env:VAULT_KEY}", 1)
     assert result_of(tmp_path)["trials"][1]["values"]["env.args.api_key"] == "*** #1"
     assert (holders(tmp_path), holders(tmp_path, "wrong-key-5")) == (set(), {"job.yaml"})
+
+
+def test_a_site_reads_its_own_variable_and_goes_on_with_no_reader(vault, tmp_path, monkeypatch):
+    file = write_job(tmp_path, {**vault(), "agents": 1})
+    keys = fedrl.make_credentials(file, tmp_path / "keys")
+
+    def unread(*arguments):
+        process = subprocess.Popen([*FEDRL, *arguments], stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+        process.stdout.close()
+        return process
+
+    with reserved_address() as address:
+        site = ["--credentials", keys["sites"]["agent-0"], "--server", address, "--out", tmp_path / "site"]
+        processes = [unread("join", file, *site)]
+        monkeypatch.delenv("VAULT_KEY")
+        server = ["--credentials", keys["server"], "--listen", address, "--out", tmp_path / "server"]
+        processes.append(unread("serve", file, *server))
+        try:
+            assert [process.wait(120) for process in processes] == [0, 0]
+        finally:
+            for process in processes:
+                process.kill()
+    assert result_of(tmp_path / "server")["eval_return"] == 1
+    assert not holders(tmp_path)
+
+
+def test_a_node_that_lacks_a_variable_is_named(cluster_address, vault, tmp_path):
+    with pytest.raises(
+        (fedrl.InputError, fedrl.RunError), match=f"VAULT_KEY, .* not set on {os.uname().nodename}"
+    ):
+        fedrl.train({**vault(), "resources": {"actors": 1}}, tmp_path, address=cluster_address)
