@@ -78,6 +78,7 @@ def stoppable(asked_elsewhere: Callable[[], bool] = bool) -> Iterator[Stop]:
     Only the main thread can be woken from such a call, by SIGURG, which is otherwise ignored.
     """
     stop, thread, ended = Stop(), threading.get_ident(), threading.Event()
+    stop.asked = asked_elsewhere()
     wakeable = threading.current_thread() is threading.main_thread() and hasattr(signal, "SIGURG")
 
     def break_out(_: int, frame: FrameType | None) -> None:
@@ -114,9 +115,13 @@ def stoppable(asked_elsewhere: Callable[[], bool] = bool) -> Iterator[Stop]:
 
 def _env_calls(frame: FrameType | None) -> list[FrameType]:
     """The frames, from this one outwards, that are an env's methods or call on its code."""
+    calls = [call for call, _ in traceback.walk_stack(frame)] if frame else []
     return [
-        call
-        for call, _ in (traceback.walk_stack(frame) if frame else ())
-        if call.f_globals.get("__name__") in _CALLERS_OF_ENVS
-        or (call.f_code.co_varnames[:1] == ("self",) and isinstance(call.f_locals.get("self"), gym.Env))
+        call for call in calls if call.f_globals.get("__name__") in _CALLERS_OF_ENVS or _is_env_method(call)
     ]
+
+
+def _is_env_method(call: FrameType) -> bool:
+    code = call.f_code
+    first = type(call.f_locals.get(code.co_varnames[0])) if code.co_argcount else object
+    return issubclass(first, gym.Env) and hasattr(first, code.co_name)

@@ -94,6 +94,10 @@ class Loop:
             return "seconds"
         return None
 
+    def reached(self, position: int | None) -> bool:
+        """Whether it has trained this far, and owes no evaluation."""
+        return position is not None and self.trainer.position >= position and self._held is None
+
     def budget_left(self) -> float:
         """The share of the budget that meeting a target has saved."""
         met = self.stopped_by() in self._targets

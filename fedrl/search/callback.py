@@ -3,6 +3,7 @@
 import json
 import logging
 import math
+import secrets
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -17,6 +18,7 @@ from fedrl.search.storage import Shared
 from fedrl.search.trial_store import FINISHED, Pace, Record, TrialStore
 
 RETRIES = 3  # of a trial whose process or node has died
+_SAVING_SECONDS = 3.0  # that the trials have for a checkpoint, after a signal
 
 
 class TrialStoreCallback(tune.Callback):
@@ -38,9 +40,12 @@ class TrialStoreCallback(tune.Callback):
         self._pace, self._unsaved = Pace(store, 1e-3), False
         self._stopping, self._heard_at = False, math.inf
         self._fault: BaseException | None = None
+        self.stop_file = f"stop-{secrets.token_hex(4)}"
+        """A busy actor takes no call, so this file asks the trials to take a checkpoint and idle."""
+        self._saving: set[str] | None = None
 
     def over(self) -> bool:
-        self._stopping |= self._watcher.stop.asked or monotonic() >= self._deadline or self._fault is not None
+        self._stopping |= self._saving == set() or monotonic() >= self._deadline or self._fault is not None
         return self._stopping
 
     def close(self) -> None:
@@ -52,6 +57,10 @@ class TrialStoreCallback(tune.Callback):
     def on_step_end(self, iteration: int, trials: Any, **info: Any) -> None:
         with self._deferring_faults():
             self._save_if_due()
+            if self._watcher.stop.asked and self._saving is None:
+                self._saving = {one.trial_id for one in trials if one.status == "RUNNING"}
+                self._deadline = min(self._deadline, monotonic() + _SAVING_SECONDS)
+                self._storage.touch(self.stop_file)
         if monotonic() - self._heard_at > QUIET_SECONDS:
             self._heard_at = math.inf
             if running := [f"trial {self._record(one).trial}" for one in trials if one.status == "RUNNING"]:
@@ -61,6 +70,8 @@ class TrialStoreCallback(tune.Callback):
         self._note(self._record(trial), "running")
 
     def on_trial_result(self, iteration: int, trials: Any, trial: Any, result: Any, **info: Any) -> None:
+        if result["report"] is None:  # it has been asked to stop
+            return
         record = self._record(trial)
         record.point, record.stage = dict(trial.config), result["stage"]
         record.report = json.loads(result["report"])
@@ -72,10 +83,12 @@ class TrialStoreCallback(tune.Callback):
     def on_checkpoint(self, iteration: int, trials: Any, trial: Any, checkpoint: Any, **info: Any) -> None:
         self._record(trial).checkpoint = checkpoint.path.removeprefix(f"{self._storage.path}/")
         self._unsaved = True
+        if self._saving:
+            self._saving.discard(trial.trial_id)
 
     def on_trial_complete(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
         record = self._records.get(trial.trial_id)
-        if record and record.status == "running" and not self._stopping:
+        if record and record.status == "running" and not (self._stopping or self._watcher.stop.asked):
             self._note(record, "stopped")
 
     def on_trial_error(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:

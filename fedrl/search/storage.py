@@ -34,6 +34,10 @@ class Shared:
         with self.filesystem.open_input_stream(f"{self.path}/{name}") as file:
             return bytes(file.read())
 
+    def touch(self, name: str) -> None:
+        self.filesystem.create_dir(self.path)
+        self.filesystem.open_output_stream(f"{self.path}/{name}").close()
+
     def clear(self) -> None:
         if self.filesystem.get_file_info(self.path).type != fs.FileType.NotFound:
             self.filesystem.delete_dir(self.path)
@@ -51,8 +55,7 @@ class Shared:
         if not others:
             return
         marker = f"marker-{secrets.token_hex(8)}"
-        self.filesystem.create_dir(self.path)
-        self.filesystem.open_output_stream(f"{self.path}/{marker}").close()
+        self.touch(marker)
         look = ray.remote(_sees)
         places = (NodeAffinitySchedulingStrategy(node["NodeID"], soft=False) for node in others)
         seen = ray.get(

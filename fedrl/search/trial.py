@@ -2,10 +2,11 @@
 
 import json
 import math
-from contextlib import ExitStack, closing
+from collections.abc import Callable
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from time import monotonic
+from time import monotonic, sleep
 from typing import Any
 
 from ray import tune
@@ -13,7 +14,9 @@ from threadpoolctl import threadpool_limits
 
 from fedrl.core.environments import register
 from fedrl.core.policy import save_policies
+from fedrl.core.stopping import check_stop, stoppable
 from fedrl.core.trainer import Metrics
+from fedrl.errors import Interrupted
 from fedrl.masking import masked_messages
 from fedrl.runs.clock import CheckpointClock
 from fedrl.runs.loop import CHUNK_SECONDS, Loop
@@ -24,6 +27,7 @@ from fedrl.storage import archive
 from fedrl.storage.directory import POLICY_FILE
 
 _REPORT_SECONDS = 2.0  # the longest that Tune waits to stop a trial
+_LOOK_SECONDS = 1.0  # between looks for the stop file, which may be on S3
 _STATE_FILE = "trial.safetensors"
 
 
@@ -34,6 +38,7 @@ class Briefing:
     env_spec: Any
     checkpoints: dict[str, tune.Checkpoint]
     """By `key_of` their point, for the trials that an earlier attempt left unfinished."""
+    asked_to_stop: Callable[[], bool] = bool
 
 
 def key_of(point: Point) -> str:
@@ -43,12 +48,14 @@ def key_of(point: Point) -> str:
 class Trial(tune.Trainable):
     """A failure is a result, so that its actor can be used again."""
 
+    _loops: list[Loop]
     _curves: list[Curve]
     _earlier: tune.Checkpoint | None
 
     def setup(self, config: Point, briefing: Briefing | None = None) -> None:
         assert briefing is not None
         self._briefing, self._held = briefing, ExitStack()
+        self._look_at, self._interrupted = 0.0, False
         register(briefing.env_spec)
         threadpool_limits(1)
         self._begin(config)
@@ -62,11 +69,23 @@ class Trial(tune.Trainable):
         self._held.close()
 
     def step(self) -> dict[str, Any]:
+        if self._interrupted:
+            sleep(CHUNK_SECONDS)
+            return self._idle(save=False)
+        restoring = self._earlier
         try:
-            if self._earlier is not None:
-                with self._earlier.as_directory() as folder:
-                    self.load_checkpoint(folder)
-            report = self._advance()
+            with stoppable(self._asked_to_stop):
+                if restoring is not None:
+                    with restoring.as_directory() as folder:
+                        self.load_checkpoint(folder)
+                    restoring = None
+                report = self._advance()
+        except KeyboardInterrupt as error:
+            self._interrupted = True
+            whole = isinstance(error, Interrupted) and all(loop.trainer.whole for loop in self._loops)
+            if restoring or not whole:
+                self._loops = []  # and so they are never saved
+            return self._idle(save=bool(self._loops))
         except Exception as error:
             ours = type(error).__module__.startswith("fedrl")
             report = {"error": str(error) if ours else f"{type(error).__name__}: {error}", "ended": True}
@@ -75,6 +94,17 @@ class Trial(tune.Trainable):
         }
         control = {"done": report["ended"], "should_checkpoint": report.pop("should_checkpoint", False)}
         return {"stage": self._stage, "report": json.dumps(masked_messages(report)), **figures, **control}
+
+    def _idle(self, save: bool) -> dict[str, Any]:
+        figures = dict.fromkeys((OBJECTIVE, "standing"), math.nan)
+        return {"stage": self._stage, "report": None, "done": False, "should_checkpoint": save, **figures}
+
+    def _asked_to_stop(self) -> bool:
+        if monotonic() >= self._look_at:
+            self._look_at = monotonic() + _LOOK_SECONDS
+            with suppress(OSError):
+                return self._briefing.asked_to_stop()
+        return False
 
     def save_checkpoint(self, checkpoint_dir: str) -> None:
         """It holds no hyperparameter, so those that PBT has changed stay changed."""
@@ -102,7 +132,7 @@ class Trial(tune.Trainable):
     def _begin(self, point: Point) -> None:
         self._point, self._stage = point, 0
         self._clock = CheckpointClock(self._briefing.space.job.checkpoint.seconds)
-        self._loops: list[Loop] = []
+        self._loops = []
         self._curves = [[] for _ in range(self._briefing.space.seeds)]
         self._earlier = self._briefing.checkpoints.get(key_of(point))
 
@@ -140,7 +170,8 @@ class Trial(tune.Trainable):
         stage, stages = self._stage + 1, self._briefing.space.tune.stages
         for loop, curve in zip(self._loops, self._curves, strict=True):
             limit = math.ceil(loop.budget * stage / stages) if loop.budget else None
-            while not self._ended(loop, curve) and (limit is None or loop.trainer.position < limit):
+            while not self._ended(loop, curve) and not loop.reached(limit):
+                check_stop()
                 if monotonic() > deadline:
                     return
                 curve += self._briefing.objective.curve(loop.advance(limit))

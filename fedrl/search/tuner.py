@@ -3,6 +3,7 @@
 import math
 import secrets
 from collections.abc import Callable
+from functools import partial
 
 from ray import tune
 
@@ -23,7 +24,7 @@ from fedrl.silence import silenced
 _SETTINGS = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
-    "TUNE_FORCE_TRIAL_CLEANUP_S": "1",  # a trial whose env hangs cannot hold up a stop
+    "TUNE_FORCE_TRIAL_CLEANUP_S": "10",  # for a trial that is stuck in native code
     "TUNE_GLOBAL_CHECKPOINT_S": "86400",  # the trial store is what a search resumes from
     "TUNE_WARN_EXCESSIVE_EXPERIMENT_CHECKPOINT_SYNC_THRESHOLD_S": "0",
     "RAY_AIR_NEW_OUTPUT": "0",
@@ -58,8 +59,10 @@ def run_trials(
         for record in pending
         if record.checkpoint and storage.exists(record.checkpoint)
     }
-    briefing = Briefing(space, objective, env_spec(space.job), checkpoints)
     callback = TrialStoreCallback(store, storage, watcher, changed, seconds)
+    briefing = Briefing(
+        space, objective, env_spec(space.job), checkpoints, partial(storage.exists, callback.stop_file)
+    )
     limited = space.tune.parallel or (at_once if space.method == "optuna" else None)
     if space.tune.scheduler == "pbt":
         at_once, limited = count, None  # the whole population takes turns

@@ -1,10 +1,13 @@
 """A signal is heeded between env steps and in an env that hangs, and an env's exit is a failure."""
 
+import json
 import logging
 import signal
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import gymnasium as gym
 import pytest
 from support import stalling
 from support.faults import running, saved_position, wait_for
@@ -87,10 +90,14 @@ def test_a_finished_run_keeps_its_result_if_a_resume_is_stopped(tmp_path, plan):
     assert result_of(tmp_path) == result
 
 
-def test_a_hang_is_reported_with_the_name_of_its_agent(plan, monkeypatch, caplog):
+def test_a_hang_is_reported_with_the_name_of_its_agent(monkeypatch, caplog):
     monkeypatch.setattr(stopping, "QUIET_SECONDS", 0)
-    env = stalling.Stalling()
-    plan("reset 1 hang")
+
+    class Stuck(gym.Env):
+        def reset(env):  # whatever it calls itself
+            time.sleep(1000)
+
+    env = Stuck()
     with (
         stopping.stoppable(lambda: bool(caplog.records)),
         pytest.raises(Interrupted),
@@ -124,6 +131,14 @@ def test_a_signal_ends_seeds_and_trials_that_hang(tmp_path, plan, verb, more):
     assert result_of(out)["status"] == "interrupted"
     if verb == "train":
         assert max(map(saved_position, out.glob("seed-*"))) == 332
+    else:
+        assert {record["status"] for record in json.loads((out / "trials.json").read_text())["records"]} <= {
+            "unfinished",
+            "waiting",
+        }
+        plan("")
+        resumed, whole = fedrl.resume(out, trust=True), fedrl.tune(out / "job.yaml", tmp_path / "whole")
+        assert [row["seed_scores"] for row in resumed.trials] == [row["seed_scores"] for row in whole.trials]
 
 
 @pytest.mark.parametrize("name", JOBS)
