@@ -27,7 +27,7 @@ docs: $(STAMP)
 	$(BIN)/python docs/reference.py > docs/reference.md
 
 proto: $(STAMP)
-	$(BIN)/python -m grpc_tools.protoc -I. --python_out=. --pyi_out=. fedrl/sites/wire.proto
+	$(BIN)/python -m grpc_tools.protoc -I. --python_out=. --pyi_out=. fedrl/transport/grpc/wire.proto
 
 install: $(STAMP)
 

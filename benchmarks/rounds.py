@@ -11,11 +11,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from fedrl.algorithms.federated.messages import AnchorRequest, UpdateRequest
 from harness import fedrl_train, figure, in_turns, print_table, ratio, run_parts, spread
 from peers import SIDES, peer_python, versions
 
 from fedrl.algorithms.federated.agent import Host
-from fedrl.algorithms.federated.messages import AnchorRequest, UpdateRequest
 from fedrl.algorithms.federated.trainer import build
 from fedrl.job.load import load_job
 from fedrl.runtime.environment import ONE_THREAD, QUIET

@@ -3,15 +3,16 @@
 import json
 from typing import Any
 
-from fedrl.job.schema import Job
+from fedrl.job.json_schema import full_schema
 
-SCHEMA = Job.model_json_schema()
+SCHEMA = full_schema()
 SECTIONS = SCHEMA["$defs"]
 PLACES = {
     "Env": "`env`",
     "AgentSpec": "An entry of `agents`",
     "Reward": "An agent's `reward`",
     "Epsilon": "DQN's `epsilon`",
+    "Aggregation": "`aggregation`",
     "Resources": "`resources`",
     "Evaluation": "`evaluation`",
     "Checkpoint": "`checkpoint`",
@@ -50,9 +51,11 @@ def table(title: str, section: dict[str, Any]) -> str:
 
 def reference() -> str:
     tables = [table("The job", SCHEMA), *(table(title, SECTIONS[name]) for name, title in PLACES.items())]
-    for option in SCHEMA["properties"]["algorithm"]["oneOf"]:
-        section = SECTIONS[option["$ref"].rpartition("/")[2]]
-        tables.append(table(f"`algorithm` for {values(section['properties']['name'])}", section))
+    for section in SCHEMA["properties"]["algorithm"]["anyOf"]:
+        name = section["properties"]["name"]
+        tables.append(
+            table(f"`algorithm` for {values(name) if 'enum' in name else 'any `module:Class`'}", section)
+        )
     opening = "Generated from the schema by `make docs`. [Jobs](jobs.md) says how a file is read."
     return "\n\n".join(["# Job-file reference", opening, *tables]) + "\n"
 

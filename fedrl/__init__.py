@@ -4,6 +4,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from fedrl.algorithms.federated.agent import Agent as Agent
+    from fedrl.algorithms.federated.agents import Agents as Agents
+    from fedrl.algorithms.federated.settings import StrategySettings as StrategySettings
+    from fedrl.algorithms.federated.strategies.fast_fedpg import FastFedPG as FastFedPG
+    from fedrl.algorithms.federated.strategy import Strategy as Strategy
+    from fedrl.algorithms.federated.strategy import at_agent as at_agent
     from fedrl.api import resume as resume
     from fedrl.api import train as train
     from fedrl.api import tune as tune
@@ -24,6 +30,12 @@ __version__ = "0.1.0"
 # Imported on first use, so that `fedrl --help` and `load_policy` pay only for what they need.
 # Type checkers cannot follow that, and read the imports above.
 _HOMES = {
+    "Agent": "fedrl.algorithms.federated.agent",
+    "Agents": "fedrl.algorithms.federated.agents",
+    "FastFedPG": "fedrl.algorithms.federated.strategies.fast_fedpg",
+    "Strategy": "fedrl.algorithms.federated.strategy",
+    "StrategySettings": "fedrl.algorithms.federated.settings",
+    "at_agent": "fedrl.algorithms.federated.strategy",
     "InputError": "fedrl.errors",
     "Job": "fedrl.job.schema",
     "RunError": "fedrl.errors",

@@ -21,6 +21,10 @@ class Interrupted(KeyboardInterrupt):
     """A signal stopped the run, and it can be resumed (exit status 130)."""
 
 
+class DivergedError(RunError):
+    """Training has left the finite numbers."""
+
+
 class ExitError(RunError):
     """The user's code called `sys.exit`."""
 

@@ -11,6 +11,10 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 
+def listed(names: Sequence[str], most: int = 5) -> str:
+    return ", ".join(names[:most]) + (", ..." if len(names) > most else "")
+
+
 def number(value: float) -> str:
     return f"{value:,.0f}" if 1e5 <= abs(value) < 1e12 else f"{value:.5g}"
 
@@ -59,6 +63,7 @@ SCORES = {
     "score": Figure("best score", number),
     "value": Figure("value", number),
     "value_within_limit": Figure("in time", number, "is the value up to the env's time limit"),
+    "greedy_value": Figure("greedy value", number, "if it always takes its likeliest action"),
     "optimal_value": Figure("optimum", number),
     "gap": Figure("gap", number),
     "gap_closed": Figure("gap closed", percent, "of the way from the uniform policy to the optimum"),

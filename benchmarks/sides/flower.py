@@ -12,13 +12,13 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from fedrl.algorithms.federated.messages import Replies, Request, merge
 from flwr.app import ConfigRecord, Context, Message, RecordDict
 from flwr.clientapp import ClientApp
 from flwr.serverapp import Grid, ServerApp
 from flwr.simulation import run_simulation
 
 from fedrl.algorithms.federated.agent import Host
-from fedrl.algorithms.federated.messages import Replies, Request, merge
 
 
 @cache

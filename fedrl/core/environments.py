@@ -30,25 +30,25 @@ Env = gym.Env[Any, Any]
 DQN_CAN = "DQN can still train on this env."
 
 
-def import_user_module(setup: Setup, name: str) -> Any:
-    if setup.code is not None and setup.code not in sys.path:
-        sys.path.insert(0, setup.code)
+def import_user_module(code: str | None, name: str) -> Any:
+    if code is not None and code not in sys.path:
+        sys.path.insert(0, code)
     try:
         with GlobalGenerators("import"):
             return import_module(name)
     except Exception as error:
-        raise InputError(f"Cannot import {name!r} (looked in {setup.code} first): {_cause(error)}") from error
+        raise InputError(f"Cannot import {name!r} (looked in {code} first): {_cause(error)}") from error
 
 
 def import_user_modules(setup: Setup) -> None:
     for name in setup.modules:
-        import_user_module(setup, name)
+        import_user_module(setup.code, name)
 
 
 def env_spec(setup: Setup) -> EnvSpec:
     module, _, name = setup.env.id.rpartition(":")
     if module:
-        import_user_module(setup, module)
+        import_user_module(setup.code, module)
     return registered_spec(name)
 
 
@@ -101,7 +101,7 @@ def agent_env(setup: Setup, agent: AgentSpec, spec: EnvSpec | None = None) -> En
     env = make_env(setup, agent.args, agent.name)
     if agent.reward is None:
         return env
-    import_user_module(setup, agent.reward.function.partition(":")[0])
+    import_user_module(setup.code, agent.reward.function.partition(":")[0])
     return OwnReward(env, agent.reward)
 
 

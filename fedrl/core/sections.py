@@ -78,6 +78,11 @@ class Stop(Section):
     """Stop after this much training time."""
 
 
+class Aggregation(Section):
+    rule: str = "mean"
+    """How a federation's server combines the agents' replies: their weighted `mean`, or their `median`."""
+
+
 class Setup(Section):
     """What a trainer is given beside its own settings."""
 
@@ -86,6 +91,7 @@ class Setup(Section):
     env: Env
     agents: Annotated[int, Field(gt=0, le=100_000)] | list[AgentSpec] | None = None
     """A federation's agents. A count makes that many, with `task` = 0, 1, ... where the env takes `task`."""
+    aggregation: Aggregation = Aggregation()
     resources: Resources = Resources()
     evaluation: Evaluation = Evaluation()
     stop: Stop = Stop()

@@ -1,11 +1,12 @@
 """Pydantic's list of validation errors, as one message in the job file's own terms."""
 
 from collections.abc import Iterator
-from typing import Any, get_args
+from typing import Any
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from fedrl.algorithms.registry import SETTINGS, settings_class
 from fedrl.core.settings import AlgorithmSettings, Section, types_in
 from fedrl.job.hints import Key, dotted, nearest, show, suggest
 
@@ -22,27 +23,29 @@ _EXPECTATIONS = {
 }
 
 
-def explain(failure: ValidationError, root: type[Section], data: dict[str, Any]) -> str:
-    """Describe the first mistake in `data`, which `root` refused."""
+def explain(
+    failure: ValidationError, root: type[Section], data: dict[str, Any], code: str | None = None
+) -> str:
+    """Describe the first mistake in `data`, which `root` refused. `code` is as for `settings_class`."""
     located = [(_locate(error, data), error) for error in failure.errors()]
     # A misspelt key comes first, since it may be the reason that another one is missing.
     key, error = next((pair for pair in located if pair[1]["type"] in _UNKNOWN_KEY), located[0])
     # Each member of a union objects. The one that got furthest is the one that the writer meant.
     key, error = max((pair for pair in located if pair[0][: len(key)] == key), key=lambda pair: len(pair[0]))
-    value = _value_at(data, key)
+    value, known = _value_at(data, key), list(_known_keys(root, data, code))
 
     match error["type"]:
         case "extra_forbidden" | "invalid_key":
-            return _unknown_key(key, root, data)
+            return _unknown_key(key, known, data)
         case "missing":
             return f"{dotted(key)} is required."
-        case "union_tag_invalid" | "union_tag_not_found" | "model_attributes_type":
-            return _unknown_algorithm(key, value, root)
+        case "unknown_algorithm":
+            return _unknown_algorithm(key, value)
         case "value_error":
             return f"{dotted(key)}: {error['ctx']['error']}" if key else str(error["ctx"]["error"])
     expected = dict.fromkeys(_expectation(other) for place, other in located if place == key)
     message = f"{dotted(key)} should be {' or '.join(expected)}, not {show(value)}."
-    inner = [str(other[-1]) for other in _known_keys(root, data) if other[:-1] == key]
+    inner = [str(other[-1]) for other in known if other[:-1] == key]
     return f"{message} Its keys are: {', '.join(inner)}." if inner else message
 
 
@@ -75,40 +78,38 @@ def _expectation(error: ErrorDetails) -> str:
     return wanted if found else f"valid ({error['msg']})"
 
 
-def _names(settings: type[Section]) -> tuple[str, ...]:
-    return get_args(settings.model_fields["name"].annotation)
-
-
 def _sections_in(section: type[Section], name: str) -> list[type[Section]]:
     types = types_in(section.model_fields[name].annotation)
     return [kind for kind in types if isinstance(kind, type) and issubclass(kind, Section)]
 
 
-def _subsection(section: type[Section], name: str, value: Any) -> type[Section] | None:
+def _subsection(section: type[Section], name: str, value: Any, code: str | None) -> type[Section] | None:
     """The schema of one of a section's keys: among algorithms, the one that `value` names."""
-    chosen = value.get("name") if isinstance(value, dict) else None
-    options = _sections_in(section, name)
-    fitting = (kind for kind in options if not issubclass(kind, AlgorithmSettings) or chosen in _names(kind))
-    return next(fitting, None)
+    kind = next(iter(_sections_in(section, name)), None)
+    if kind is not AlgorithmSettings:
+        return kind
+    try:
+        return settings_class(value.get("name") if isinstance(value, dict) else None, code)
+    except ValueError:
+        return None
 
 
-def _known_keys(section: type[Section], data: Any, prefix: Key = ()) -> Iterator[Key]:
+def _known_keys(section: type[Section], data: Any, code: str | None, prefix: Key = ()) -> Iterator[Key]:
     """Every key that the schema allows in a job shaped like `data`."""
     for name in section.model_fields:
         yield (key := (*prefix, name))
         value = data.get(name) if isinstance(data, dict) else None
-        if (inner := _subsection(section, name, value)) is None:
+        if (inner := _subsection(section, name, value, code)) is None:
             continue
         if isinstance(value, list):
             for index, entry in enumerate(value):
-                yield from _known_keys(inner, entry, (*key, index))
+                yield from _known_keys(inner, entry, code, (*key, index))
         elif list not in types_in(section.model_fields[name].annotation):
-            yield from _known_keys(inner, value, key)
+            yield from _known_keys(inner, value, code, key)
 
 
-def _unknown_key(key: Key, root: type[Section], data: dict[str, Any]) -> str:
+def _unknown_key(key: Key, known: list[Key], data: dict[str, Any]) -> str:
     parent, word = key[:-1], str(key[-1])
-    known = list(_known_keys(root, data))
     siblings = [str(other[-1]) for other in known if other[:-1] == parent]
     misplaced = [other for other in known if other[-1] == word]
     owner = f" for {data['algorithm']['name']}" if parent == ("algorithm",) else ""
@@ -122,8 +123,8 @@ def _unknown_key(key: Key, root: type[Section], data: dict[str, Any]) -> str:
     return f"{problem} The keys there are: {', '.join(siblings)}."
 
 
-def _unknown_algorithm(key: Key, section: object, root: type[Section]) -> str:
-    names = [name for settings in _sections_in(root, str(key[0])) for name in _names(settings)]
+def _unknown_algorithm(key: Key, section: object) -> str:
+    names = list(SETTINGS)
     name = section.get("name") if isinstance(section, dict) else None
     if name is None:
         return f"{dotted(key)}.name is required. The algorithms are: {', '.join(names)}."

@@ -14,7 +14,9 @@ from fedrl.masking import MASK, masked
 
 def fixed_settings(job: Job) -> dict[str, Any]:
     """By key, with no secrets. Paths are left out, since data may move, and defaults, since keys may come."""
-    data = job.model_dump(mode="json", include={"seed", "env", "agents", "algorithm"}, exclude_defaults=True)
+    data = job.model_dump(
+        mode="json", include={"seed", "env", "agents", "algorithm", "aggregation"}, exclude_defaults=True
+    )
     for args, name in path_arguments(data):
         args[name] = "/" if is_location(args[name]) else json.dumps(args[name])
     if job.env.action_mask is False:  # a run that began without the key may now be asked for it
@@ -34,7 +36,7 @@ def fixed_settings(job: Job) -> dict[str, Any]:
 
 
 def check_same_training(begun: dict[str, Any], job: Job) -> None:
-    begun = masked(begun, _digest)
+    begun = {"algorithm.exploring_starts": ..., **masked(begun, _digest)}  # which fedrl 0.1 did not have
     for args, name in path_arguments(begun):
         if args[name] is None:  # as fedrl 0.1 stored every argument that is named like a path
             args[name] = ...

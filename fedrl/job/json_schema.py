@@ -2,23 +2,37 @@
 
 from typing import Any
 
+from fedrl.algorithms.registry import OWN_STRATEGY, SETTINGS, UnimportedSettings
 from fedrl.job import presets
 from fedrl.job.schema import Job
 
 _SHORT_FORMS = {"Epsilon": {"type": "number"}, "Reward": {"type": "string"}, "Dimension": {"type": "array"}}
 
 
+def full_schema() -> dict[str, Any]:
+    """Pydantic's, with each algorithm's settings in place of their base class."""
+    schema, options = Job.model_json_schema(), []
+    for settings in dict.fromkeys((SETTINGS | {"": UnimportedSettings}).values()):
+        options.append(option := settings.model_json_schema())
+        schema["$defs"] |= option.pop("$defs", {})
+        names = [name for name in SETTINGS if SETTINGS[name] is settings]
+        option["properties"]["name"] = (
+            {"enum": names} if names else {"type": "string", "pattern": f"^{OWN_STRATEGY.pattern}$"}
+        )
+    del schema["$defs"]["AlgorithmSettings"]
+    schema["properties"]["algorithm"] = {"anyOf": options}
+    return schema
+
+
 def json_schema() -> dict[str, Any]:
-    schema = Job.model_json_schema()
+    schema = full_schema()
     sections, algorithm = schema["$defs"], schema["properties"]["algorithm"]
     for name, short in _SHORT_FORMS.items():
         sections[name] = {"anyOf": [sections[name], short]}
 
     # A job that extends a preset may leave out anything, even the algorithm's name.
-    algorithm.pop("discriminator")
-    algorithm["anyOf"] = algorithm.pop("oneOf")
-    for name in ("Env", *(option["$ref"].rpartition("/")[2] for option in algorithm["anyOf"])):
-        sections[name].pop("required", None)
+    for section in (sections["Env"], *algorithm["anyOf"]):
+        section.pop("required", None)
     whole = {
         "required": schema.pop("required"),
         "properties": {"env": {"required": ["id"]}, "algorithm": {"required": ["name"]}},

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 from pydantic import ValidationError
 
+from fedrl.algorithms.registry import UnimportedSettings
 from fedrl.errors import InputError
 from fedrl.job import presets
 from fedrl.job.document import MAX_BYTES, parse, plain, render
@@ -23,12 +24,16 @@ JobSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Job | None
 
 @masked_errors()
 def load_job(
-    source: JobSource = None, overrides: Sequence[str] = (), defaults: Mapping[str, Any] | None = None
+    source: JobSource = None,
+    overrides: Sequence[str] = (),
+    defaults: Mapping[str, Any] | None = None,
+    imports: bool = False,
 ) -> Job:
     """Read and validate a job, or raise InputError.
 
     A string is a file if there is one of that name, and else a preset. None is the demo. `defaults` stand in
-    for whole sections that the job lacks.
+    for whole sections that the job lacks. Only with `imports` is a strategy of the user's own imported, and
+    its keys checked.
     """
     data, home = _read(source)
     data = plain(defaults or {}) | _extended(data)
@@ -39,13 +44,21 @@ def load_job(
     _flatten_search(data)
     anchor_paths(data, Path.cwd(), texts)
     remember(data)
+    code = str(data.get("code") or home) if imports else None
     try:
-        job = Job.model_validate(data)
+        job = Job.model_validate(data, context={"code": code})
     except ValidationError as failure:
-        raise InputError(explain(failure, Job, data)) from None
+        raise InputError(explain(failure, Job, data, code)) from None
     if job.modules and job.code is None:
         return job.model_copy(update={"code": str(home)})
     return job
+
+
+def imported(job: Job) -> Job:
+    """The job with its strategy's own settings. That runs the user's code, so the job must be trusted."""
+    if not isinstance(job.algorithm, UnimportedSettings):
+        return job
+    return load_job(job.model_dump(mode="json", exclude_unset=True), imports=True)
 
 
 def dump_job(job: Job) -> str:

@@ -1,23 +1,24 @@
 """The job: what to train, on what, and when to look, save and stop."""
 
 from collections import Counter
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, model_validator
+from pydantic import (
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    SerializeAsAny,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
-from fedrl.algorithms.dqn.settings import DQNSettings
-from fedrl.algorithms.dqn.stock_settings import StockDQNSettings
-from fedrl.algorithms.federated.settings import FederatedSettings
-from fedrl.algorithms.tabular.settings import PlanningSettings, QLearningSettings
+from fedrl.algorithms.federated.aggregation import RULES
+from fedrl.algorithms.registry import settings_class
 from fedrl.core.sections import Setup
-from fedrl.core.settings import Section
+from fedrl.core.settings import AlgorithmSettings, Section
+from fedrl.job.hints import show, suggest
 from fedrl.job.search import Dimension, Tune
-
-Algorithm = Annotated[
-    FederatedSettings | PlanningSettings | QLearningSettings | DQNSettings | StockDQNSettings,
-    Field(discriminator="name"),
-]
-"""The union of all algorithms' settings. A new algorithm adds its class here, with `|`."""
 
 
 class Checkpoint(Section):
@@ -28,7 +29,7 @@ class Checkpoint(Section):
 
 
 class Job(Setup):
-    algorithm: Algorithm
+    algorithm: SerializeAsAny[AlgorithmSettings]
     seeds: int | None = Field(default=None, ge=1, le=10_000)
     """Train this many runs, on the seeds from `seed` up, with one summary."""
     checkpoint: Checkpoint = Checkpoint()
@@ -57,9 +58,24 @@ class Job(Setup):
     def with_algorithm(self, **settings: Any) -> Self:
         return self.model_copy(update={"algorithm": self.algorithm.model_copy(update=settings)})
 
+    @field_validator("algorithm", mode="before")
+    @classmethod
+    def _by_name(cls, data: Any, info: ValidationInfo) -> AlgorithmSettings:
+        """A strategy of the user's own is imported only if the context says where from, as `code`."""
+        if isinstance(data, AlgorithmSettings):
+            return data
+        name = data.get("name") if isinstance(data, dict) else None
+        return settings_class(name, (info.context or {}).get("code")).model_validate(data)
+
     @model_validator(mode="after")
     def _check_agents(self) -> Self:
         name = self.algorithm.name
+        if (rule := self.aggregation.rule) not in RULES:
+            raise ValueError(
+                f"aggregation.rule cannot be {show(rule)}. {suggest(rule, list(RULES), 'rules')}"
+            )
+        if not self.algorithm.federated and rule != "mean":
+            raise ValueError(f"{name} is not federated, so it takes no aggregation.")
         if self.algorithm.federated and not self.agents:
             raise ValueError(f"{name} needs agents: a count, such as agents=8, or a list of at least one.")
         if not self.algorithm.federated and self.agents is not None:

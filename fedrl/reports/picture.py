@@ -55,9 +55,9 @@ def picture_of(directory: Path, result: dict[str, Any]) -> Picture | None:
 def _arguments(job: Job) -> list[dict[str, Any]]:
     own: list[dict[str, Any]] = [{}]
     if job.agents:
-        from fedrl.algorithms.federated.members import agent_entries
+        from fedrl.algorithms.federated.specs import agent_specs
 
-        own = [entry.args for entry in agent_entries(job)[:_MOST_AGENTS]]
+        own = [entry.args for entry in agent_specs(job)[:_MOST_AGENTS]]
     of_make = ("render_mode", "max_episode_steps", "disable_env_checker")
     return [
         {key: value for key, value in (job.env.args | args).items() if key not in of_make} for args in own

@@ -7,7 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from fedrl.algorithms.federated.members import agent_entries, shares_of
+from fedrl.algorithms.federated.specs import agent_specs, shares_of
 from fedrl.core.environments import agent_env
 from fedrl.core.episodes import outcomes, warn_of_cuts
 from fedrl.core.policy import load_policy, with_policy
@@ -64,7 +64,7 @@ def evaluate(
         policy = load_policy(run, agent, trust=trust)
     policy = replace(policy, deterministic=not policy.draws(deterministic))
 
-    entries = agent_entries(job) or [AgentSpec()]
+    entries = agent_specs(job) or [AgentSpec()]
     _refuse_shadowed(overrides, entries)
     if agent is not None:
         named = [entry for entry in entries if entry.name == agent]

@@ -8,7 +8,7 @@ from importlib import import_module
 
 from fedrl.algorithms.dqn.behaviour import epsilon_schedule, q_model
 from fedrl.algorithms.dqn.episode_stats import STEPS_A_ROW, EpisodeStats
-from fedrl.algorithms.dqn.examiner import Examiner
+from fedrl.algorithms.dqn.evaluator import DQNEvaluator
 from fedrl.algorithms.dqn.stock_settings import StockDQNSettings
 from fedrl.algorithms.dqn.trainer import warn_of_idle_settings
 from fedrl.core.env_runner import EnvRunner
@@ -33,9 +33,9 @@ class StockTrainer(Trainer):
         self.settings, self.setup = settings.resolved(), setup
         with closing(make_env(setup)) as env:
             runner = EnvRunner(env)
-            self._examiner = Examiner(setup, q_model(self.settings, runner, setup.seed))
-            check_spaces(self._examiner.runner.spaces, "The evaluation env", runner.spaces, "the agent")
-        self.reports = self._examiner.reports | {"train_return"}
+            self._evaluator = DQNEvaluator(setup, q_model(self.settings, runner, setup.seed))
+            check_spaces(self._evaluator.runner.spaces, "The evaluation env", runner.spaces, "the agent")
+        self.reports = self._evaluator.reports | {"train_return"}
         self._steps = 0
         self._stats = EpisodeStats(self.settings.episodes, setup.stop.train_return)
         self._schedule = epsilon_schedule(self.settings)
@@ -92,31 +92,31 @@ class StockTrainer(Trainer):
         return self._stats.close_row(self._steps, self.algorithm.learner.updates, self._epsilon)
 
     def evaluate(self) -> Metrics:
-        return {**self._counts(), **self._briefed_examiner().evaluate(self.setup, self._steps)}
+        return {**self._counts(), **self._briefed_evaluator().evaluate(self.setup.evaluation, self._steps)}
 
     def summary(self) -> Metrics:
-        return {**self._counts(), **self._briefed_examiner().summary(self.setup, self._steps)}
+        return {**self._counts(), **self._briefed_evaluator().summary(self.setup.evaluation, self._steps)}
 
     def policy(self) -> Policy:
-        return self._briefed_examiner().policy(self._steps)
+        return self._briefed_evaluator().policy(self._steps)
 
     def fingerprint(self) -> int:
-        return self._examiner.fingerprint()
+        return self._evaluator.fingerprint()
 
     def close(self) -> None:
-        self._examiner.env.close()
+        self._evaluator.runner.env.close()
 
     def get_state(self) -> State:
         return {
             "learner": self.algorithm.learner.get_arrays(),
-            "examiner": self._examiner.get_state(),
+            "examiner": self._evaluator.get_state(),
             "steps": self._steps,
             "tally": self._stats.get_state(),
         }
 
     def set_state(self, state: State) -> None:
         self._restored = state["learner"]
-        self._examiner.set_state(state["examiner"])
+        self._evaluator.set_state(state["examiner"])
         self._steps = state["steps"]
         self._stats.set_state(state["tally"])
 
@@ -147,9 +147,9 @@ class StockTrainer(Trainer):
     def _counts(self) -> Metrics:
         return self._stats.counts(self.algorithm.learner.updates)
 
-    def _briefed_examiner(self) -> Examiner:
-        self._examiner.model.network.set_parameters(self.algorithm.learner.network.flat_parameters())
-        return self._examiner
+    def _briefed_evaluator(self) -> DQNEvaluator:
+        self._evaluator.model.network.set_parameters(self.algorithm.learner.network.flat_parameters())
+        return self._evaluator
 
 
 @supported_ray()

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from fedrl.core.environments import import_user_modules
 from fedrl.core.trainer import Metrics, Progress, State, Trainer
 from fedrl.errors import InputError, Interrupted, exit_as_error
+from fedrl.job.load import imported
 from fedrl.job.schema import Job
 from fedrl.runs.clock import CheckpointClock
 from fedrl.runs.targets import Targets
@@ -31,7 +32,7 @@ class Loop:
     @exit_as_error()
     def __init__(self, job: Job, build: Callable[[Job], Trainer] | None = None) -> None:
         """`build` makes the trainer, in place of the one that the algorithm names."""
-        import_user_modules(job)
+        import_user_modules(job := imported(job))
         self.trainer: Trainer = (build or trainer_for)(job)
         job = job.model_copy(update={"algorithm": self.trainer.settings})
         self.budget = job.algorithm.budget

@@ -141,7 +141,7 @@ class Run:
         with self._changing(), exit_as_error():
             self.save(concluding=True)
             self.loop.trainer.write_extras(self.directory.path)
-            summary = self.loop.summary()
+            summary = {"deterministic": True, **self.loop.summary()}
             warn_of_cuts(summary)
             result = self._record("completed", stopped_by=stopped_by or self.loop.stopped_by(), **summary)
             self._finished = True

@@ -2,6 +2,8 @@
 
 from fedrl.algorithms.dqn.settings import DQNSettings
 from fedrl.algorithms.dqn.stock_settings import StockDQNSettings
+from fedrl.algorithms.federated.settings import StrategySettings
+from fedrl.algorithms.registry import strategy_class
 from fedrl.algorithms.tabular.settings import PlanningSettings, QLearningSettings
 from fedrl.core.trainer import Trainer
 from fedrl.job.schema import Job
@@ -29,6 +31,12 @@ def trainer_for(job: Job) -> Trainer:
             from fedrl.algorithms.tabular.q_learning import q_learning_trainer
 
             return q_learning_trainer(settings, job)
-    from fedrl.algorithms.federated.trainer import build
+    from fedrl.algorithms.federated.local_trainer import LocalTrainer
+    from fedrl.algorithms.federated.placement import Placement
+    from fedrl.algorithms.federated.trainer import FederatedTrainer
 
-    return build(job)
+    assert isinstance(settings, StrategySettings)
+    strategy = strategy_class(settings.name, job.code)
+    return (FederatedTrainer if strategy.shared else LocalTrainer)(
+        strategy, settings, job, Placement(settings, job)
+    )

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from fedrl.errors import InputError
-from fedrl.job.load import load_job
+from fedrl.job.load import imported, load_job
 from fedrl.job.overrides import assign
 from fedrl.job.schema import Job
 from fedrl.job.search import Dimension
@@ -30,7 +30,7 @@ MOST_CHECKED = 300  # combinations whose envs are made before the search
 class Space:
     def __init__(self, job: Job) -> None:
         self.seeds = job.seeds or SEEDS
-        self.job = job.model_copy(update={"seeds": self.seeds})
+        self.job = imported(job).model_copy(update={"seeds": self.seeds})
         self.dimensions, self.tune = job.search or {}, job.tune
         self._base = job.model_dump(mode="json", exclude={"search", "tune", "seeds"}, exclude_unset=True)
         self.grid_size = math.prod(len(d.options) for d in self.dimensions.values() if d.grid or d.cases)
@@ -59,7 +59,7 @@ class Space:
         for name, dimension in self.dimensions.items():
             for key, value in dimension.settings(name, _value(dimension, point[name])).items():
                 assign(data, key, deepcopy(value))
-        return load_job(data)
+        return load_job(data, imports=True)
 
     def check(self) -> list[Outline]:
         """Refuse a combination that cannot run. Ranges are tried at their ends and within."""

@@ -1,40 +1,49 @@
 """`fedrl.join`: one agent at a site, on an env and a reward that never leave it."""
 
+import json
+import logging
+import zlib
 from collections.abc import Sequence
-from contextlib import closing
-from dataclasses import replace
+from contextlib import ExitStack, closing, suppress
 from os import PathLike
+from pathlib import Path
 from time import monotonic
+from typing import Any
+from urllib.parse import quote
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from fedrl.algorithms.federated.agent import Host
-from fedrl.algorithms.federated.families import family_for
-from fedrl.algorithms.federated.members import Member, agent_entries, member_of
-from fedrl.algorithms.federated.messages import ScoreRequest
-from fedrl.algorithms.federated.objective import Objective
-from fedrl.algorithms.federated.rules import Vector
-from fedrl.algorithms.federated.trainer import server_for
-from fedrl.core.policy import save_policies
-from fedrl.core.sections import AgentSpec
-from fedrl.core.trainer import Progress
+from fedrl.algorithms.federated.federation import make_server
+from fedrl.algorithms.federated.placement import make_agent
+from fedrl.algorithms.federated.policies import policy_class
+from fedrl.algorithms.federated.settings import StrategySettings
+from fedrl.algorithms.federated.specs import ProblemSpec, agent_specs, inspect_env
+from fedrl.algorithms.registry import strategy_class
+from fedrl.core.trainer import Metrics, Progress
 from fedrl.errors import InputError, RunError
+from fedrl.job.fixed import fixed_settings
 from fedrl.job.load import JobSource, dump_job, load_job
 from fedrl.job.schema import Job
 from fedrl.masking import masked_errors
 from fedrl.runs.run import facts
+from fedrl.runs.sources import file_checksums
 from fedrl.runs.watcher import ProgressCallback
-from fedrl.sites import DEFAULT_ADDRESS, codec
-from fedrl.sites.credentials import digest, read_credentials
-from fedrl.sites.link import Link, RejoinError
-from fedrl.sites.wire_pb2 import Answer, Hello, Seat, Settings, Spaces, Task
+from fedrl.sites import DEFAULT_ADDRESS
+from fedrl.sites.agreement import introduce
+from fedrl.sites.briefing import UNNAMED, briefed
+from fedrl.sites.site import SiteParticipant
 from fedrl.storage.atomic import write_text
-from fedrl.storage.directory import SITE_FILE, Result, RunDirectory, default_path
+from fedrl.storage.directory import SITE_FILE, Result, RunDirectory
 from fedrl.storage.location import local_only
+from fedrl.transport.grpc.codec import PROTOCOL, pack, unpack
+from fedrl.transport.grpc.credentials import digest, read_credentials
+from fedrl.transport.grpc.link import Link, RejoinError
+from fedrl.transport.grpc.wire_pb2 import Answer, Hello, Invitation, Task
+from fedrl.transport.messages import Call, LostError
 
 _LAST_WORD_SECONDS = 60.0
-_OWN_KEYS = {"module", "module_args", "device"}  # of `algorithm`: code and hardware are the site's to choose
+_RECORD_FILE = "site.json"
 
 
 @masked_errors()
@@ -53,18 +62,15 @@ def join(
     The job needs only `env`. If it lists several agents, the site is the one that its token names.
     `patience` is how many seconds to wait for a server that is away.
     """
-    loaded = load_job(job, overrides, defaults={"agents": [{}], "algorithm": {"name": "fast-fedpg"}})
+    source = job.model_dump(exclude_unset=True) if isinstance(job, Job) else job
+    loaded = load_job(source, overrides, defaults={"agents": [{}], "algorithm": {"name": UNNAMED}})
+    if loaded.search or loaded.seeds:
+        raise InputError("A site takes part in one run, so its job takes no search or seeds.")
     secrets = read_credentials(credentials, "site")
-    path = default_path(loaded.algorithm.name) if out is None else local_only(out)
-    identity, mark = digest(secrets["token"]), path / SITE_FILE
-    ours = mark.is_file() and mark.read_text() == identity  # so a site can come back for a longer run
-    link = Link(server, secrets, patience)
-    with (
-        closing(link),
-        (RunDirectory.reopen if ours else RunDirectory.create)(path) as directory,
-        threadpool_limits(1),
-    ):
-        site = _Site(loaded, directory, identity, progress)
+    with closing(Link(server, secrets, patience)) as link, ExitStack() as stack, threadpool_limits(1):
+        site = _Site(loaded, digest(secrets["token"]), progress, stack)
+        if out is not None:
+            site.claim(local_only(out))
         while True:
             try:
                 return site.attend(link)
@@ -78,110 +84,111 @@ def join(
 
 
 class _Site:
-    def __init__(
-        self, job: Job, directory: RunDirectory, identity: str, progress: ProgressCallback | None
-    ) -> None:
-        self._job, self._directory, self._progress = job, directory, progress
-        self._identity = identity
-        self._introduced: tuple[Seat, Member, Spaces] | None = None
+    def __init__(self, job: Job, identity: str, progress: ProgressCallback | None, held: ExitStack) -> None:
+        self._own, self._identity, self._progress, self._held = job, identity, progress, held
+        self._directory: RunDirectory | None = None
+        self._invitation: Invitation | None = None
         self.result: Result | None = None
-        self._rounds, self._env_steps, self._seconds, self._kept = 0, 0, 0.0, b""
+        self._effort, self._concluded = {"rounds": 0, "env_steps": 0, "train_seconds": 0.0}, b""
+
+    def claim(self, path: Path) -> RunDirectory:
+        """A site may come back to its own directory."""
+        ours = (path / SITE_FILE).is_file() and (path / SITE_FILE).read_text() == self._identity
+        self._directory = self._held.enter_context(
+            (RunDirectory.reopen if ours else RunDirectory.create)(path)
+        )
+        return self._directory
 
     def attend(self, link: Link) -> Result:
-        """One session. An agent keeps nothing from task to task, so a new session loses nothing."""
-        seat = link.call("Greet", Hello(protocol=codec.PROTOCOL))
-        if self._introduced is None or self._introduced[0] != seat:
-            member = member_of(self._job, self._entry(seat), seat.wants_network)
-            self._introduced = seat, member, codec.spaces_of(member, seat.wants_dynamics_digest)
-        session = link.call("Join", self._introduced[2]).id
-        answer, briefed = Answer(session=session), False
-        while True:
-            task = link.call("Poll", answer)
-            answer = Answer(session=session)
-            if task.kind == Task.WAIT:
-                continue
-            if not briefed:
-                self._prepare(task.settings, *self._introduced)
-                briefed = True
-            if task.kind == Task.LEAVE:
-                if self._kept != task.parameters:
-                    self._answer(task)
-                assert self.result is not None
-                return self.result
-            began = monotonic()
-            vector, answer.env_steps = self._answer(task)
-            answer.task, answer.round, answer.vector = task.id, task.round, codec.pack(vector)
-            self._env_steps, self._seconds = (
-                self._env_steps + answer.env_steps,
-                self._seconds + monotonic() - began,
-            )
-            if task.kind == Task.ANCHOR or task.kind == Task.UPDATE:
-                self._rounds = task.round + 1
-                if self._progress:
-                    self._progress(Progress(self._rounds, None, "round", {}))
+        """One session. Its agent begins with no memory, so no call of the last one can count twice."""
+        if (invitation := link.call("Greet", Hello(protocol=PROTOCOL))) != self._invitation:
+            self._accept(invitation)
+        session = link.call("Join", self._introduction).id
+        answer = Answer(session=session)
+        with ExitStack() as stack:
+            while True:
+                task, answer = link.call("Poll", answer), Answer(session=session)
+                if task.briefing:
+                    participant = stack.enter_context(closing(self._participant(task.briefing, invitation)))
+                if task.id and not (task.leave and self._concluded == task.arrays):
+                    self._answer(participant, task, answer)
+                if task.leave:
+                    assert self.result is not None
+                    return self.result
 
-    def _entry(self, seat: Seat) -> AgentSpec:
-        entries = agent_entries(self._job)
-        named = [entry for entry in entries if entry.name == seat.name or len(entries) == 1]
+    def _accept(self, invitation: Invitation) -> None:
+        specs, name = agent_specs(self._own), invitation.name
+        named = [spec for spec in specs if spec.name == name or len(specs) == 1]
         if not named:
-            raise InputError(f"The token is that of {seat.name}, and the job has no such agent.")
-        return named[0].model_copy(update={"name": seat.name})
-
-    def _prepare(self, settings: Settings, seat: Seat, member: Member, spaces: Spaces) -> None:
-        """The server's settings go through the same validation as a job file's."""
-        own = self._job.algorithm.model_dump(include=_OWN_KEYS)
-        if settings.own_module != bool(own.get("module")):
-            raise InputError(
-                "The server and this site must both name a torch module in algorithm.module, or neither."
-            )
-        entry = {**member.entry.model_dump(), "local_steps": settings.own_local_steps or None}
-        local = self._job.model_dump(include={"env", "code"})
-        job = load_job(
-            {
-                **local,
-                "seed": settings.seed,
-                "agents": [entry],
-                "algorithm": own | codec.algorithm_in(settings),
-            }
+            raise InputError(f"The token is that of {name}, and the job has no such agent.")
+        self._spec = named[0].model_copy(update={"name": name})
+        spaces, self._model = inspect_env(self._own, self._spec, invitation.wants_network)
+        self._problem = ProblemSpec(spaces, self._model.mask if self._model else None, False)
+        directory = self._directory or self.claim(
+            Path("runs", f"site-{quote(name, safe='')}-{invitation.run:08x}")
         )
-        if not (settings.network or settings.own_module):
-            job = job.with_algorithm(device="cpu")  # a table has no use for a GPU
-        if settings.on_model and member.model is None:
-            raise InputError("The federation trains on finite models, and this site's env has none.")
-        self._family = family_for(job, codec.terms_in(spaces, settings.on_model, settings.shared_dynamics), 1)
-        self._agent = agent = self._family.agent(replace(member, entry=agent_entries(job)[0]), seat.number)
-        if self._family.on_model and member.model is not None:
-            exact = Objective([member.model], np.ones(1), job.algorithm.gamma, settings.entropy)
-            agent.score = lambda request: np.append(
-                exact.values(self._family.logits(request.parameters)), np.nan
+
+        self._record: dict[str, Any] = {
+            "run": invitation.run,
+            "files": self._checksums(),
+            "changed_files": [],
+        }
+        with suppress(FileNotFoundError):
+            begun = json.loads((directory.path / _RECORD_FILE).read_bytes())
+            if begun["run"] == invitation.run:
+                changed = [
+                    file for file, now in self._record["files"].items() if now not in begun["files"].values()
+                ]
+                self._record["changed_files"] = sorted({*begun["changed_files"], *changed})
+                for file in changed:
+                    logging.getLogger("fedrl").warning(
+                        "Since this site last took part, %s has changed.", file
+                    )
+            elif directory.policy_file.exists():
+                raise InputError(
+                    f"{directory.path} holds the policy of another run. Choose another directory."
+                )
+        self._introduction = introduce(spaces, self._model, invitation.wants_dynamics_digest)
+        self._introduction.changed, self._invitation = bool(self._record["changed_files"]), invitation
+
+    def _checksums(self) -> dict[str, int]:
+        own = self._own.model_copy(update={"agents": [self._spec]})
+        arguments = json.dumps([fixed_settings(own)[key] for key in ("env", "agents")], sort_keys=True)
+        return {**file_checksums(own), "the site's job": zlib.crc32(arguments.encode())}
+
+    def _participant(self, briefing: str, invitation: Invitation) -> SiteParticipant:
+        job, problem = briefed(briefing, self._own, self._spec, self._problem)
+        directory, settings, [spec] = self._directory, job.algorithm, agent_specs(job)
+        assert directory and isinstance(settings, StrategySettings)
+        policies = policy_class(settings, job, problem, 1)
+        server = make_server(strategy_class(settings.name, job.code), policies, [invitation.name], np.ones(1))
+        directory.begin(dump_job(job), 0)
+        write_text(directory.path / SITE_FILE, self._identity)
+        write_text(directory.path / _RECORD_FILE, json.dumps(self._record))
+
+        def record(scores: Metrics) -> None:
+            changed = {"changed_files": files} if (files := self._record["changed_files"]) else {}
+            self.result = directory.write_result(
+                {"status": "completed", **facts(job), **self._effort, **changed, **scores}
             )
 
-    def _answer(self, task: Task) -> tuple[Vector, int]:
-        request = codec.request_of(task, self._family.start)
-        if task.kind in (Task.KEEP, Task.LEAVE) and isinstance(request, ScoreRequest):
-            self._kept = task.parameters
-            return self._keep(request), 0
-        replies = Host({0: self._agent}).ask(request, [0])
-        return replies.vectors[0], replies.env_steps
-
-    def _keep(self, request: ScoreRequest) -> Vector:
-        family, agent = self._family, self._agent
-        key = "value" if family.on_model else "eval_return"
-        score, _ = agent.answer(request)
-        scores, own = {key: score[0]}, {}
-        if rounds := family.settings.personalize:
-            alone = server_for(family, [agent.name], np.ones(1))
-            [state] = (
-                Host({0: agent}).play_alone(alone, {0: alone.start(request.parameters)}, rounds).values()
-            )
-            score, _ = agent.answer(request._replace(parameters=state.parameters))
-            scores[f"personal_{key}"], own[agent.name] = score[0], family.policy(state.parameters)
-        self._directory.begin(dump_job(family.job), 0)
-        write_text(self._directory.path / SITE_FILE, self._identity)
-        save_policies(self._directory.policy_file, family.policy(request.parameters), own)
-        effort = {"rounds": self._rounds, "env_steps": self._env_steps, "train_seconds": self._seconds}
-        rows = [{"name": agent.name, **scores}]
-        self.result = self._directory.write_result(
-            {"status": "completed", **facts(family.job), **effort, key: scores[key], "agents": rows}
+        return SiteParticipant(
+            make_agent(policies, invitation.number, spec, self._model, {}), server, directory, record
         )
-        return score
+
+    def _answer(self, participant: SiteParticipant, task: Task, answer: Answer) -> None:
+        answer.task, answer.round, began = task.id, task.round, monotonic()
+        try:
+            arrays, answer.env_steps = participant.answer(Call(task.method, task.round, unpack(task.arrays)))
+        except LostError:
+            answer.lost = True
+            return
+        answer.arrays = pack(arrays)
+        self._effort["env_steps"] += answer.env_steps
+        self._effort["train_seconds"] += monotonic() - began
+        if task.method == "@conclude":
+            self._concluded = task.arrays
+        elif not task.method.startswith("@"):
+            self._effort["rounds"] = task.round + 1
+            if self._progress:
+                self._progress(Progress(task.round + 1, None, "round", {}))

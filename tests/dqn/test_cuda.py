@@ -5,7 +5,7 @@ import torch
 from support.jobs import job
 
 from fedrl.algorithms.dqn.agent import DQNAgent
-from fedrl.algorithms.dqn.examiner import Examiner
+from fedrl.algorithms.dqn.evaluator import DQNEvaluator
 from fedrl.core.environments import make_env
 from fedrl.core.policy import load_policy, save_policies
 from fedrl.errors import InputError
@@ -25,12 +25,12 @@ def agent_for(device, **settings):
 @pytest.mark.parametrize("network", NETWORKS)
 def test_a_gpu_learns_resumes_and_saves_a_policy_for_the_cpu(tmp_path, network):
     picture, agent = agent_for("cuda", **network)
-    examiner = Examiner(picture, agent.model)
-    assert examiner.evaluate(picture, 0)["eval_return"] < 1
+    evaluator = DQNEvaluator(picture, agent.model)
+    assert evaluator.evaluate(picture.evaluation, 0)["eval_return"] < 1
     agent.collect(200)
     archive.save(tmp_path / "half", "checkpoint", agent.get_state())
     agent.collect(400)
-    assert examiner.evaluate(picture, 400)["eval_return"] == 1
+    assert evaluator.evaluate(picture.evaluation, 400)["eval_return"] == 1
     assert next(agent.model.network.module.parameters()).is_cuda
 
     _, resumed = agent_for("cuda", **network)
@@ -40,7 +40,7 @@ def test_a_gpu_learns_resumes_and_saves_a_policy_for_the_cpu(tmp_path, network):
         agent.model.network.get_parameters(), abs=1e-3
     )
 
-    save_policies(tmp_path / "policy.safetensors", examiner.policy(400), {})
+    save_policies(tmp_path / "policy.safetensors", evaluator.policy(400), {})
     env = make_env(picture)
     image, _ = env.reset(seed=0)
     assert env.step(load_policy(tmp_path, trust=True).act(image))[1] == 1

@@ -3,19 +3,21 @@
 import os
 import signal
 import threading
+from functools import partial
 from pathlib import Path
 
 import psutil
 import pytest
-from support.jobs import federation, metrics, policy_bytes, random_job, rewarded
+from support.jobs import EXAMPLE, federation, metrics, policy_bytes, random_job, rewarded
 
 import fedrl
+from fedrl.runtime.pool import ActorPool
 from fedrl.runtime.session import session
 
 
 @pytest.fixture(scope="module", autouse=True)
 def ray_session():
-    with session(modules=[Path(__file__).parents[1] / "support"]):
+    with session(modules=[Path(__file__).parents[1] / "support", EXAMPLE / "fedsvrpg.py"]):
         yield
 
 
@@ -30,6 +32,7 @@ def train(job, folder, actors, **options):
     [
         (random_job(3, rounds=8), [1, 2, 3]),
         (random_job(3, rounds=8, name="local-pg"), [2]),
+        (federation("CartPole-v1", 3, name="support.strategies:RememberingAlone", rounds=2), [2]),
         (federation("CartPole-v1", 3, rounds=3, fraction=0.7, personalize=1), [2]),
         (random_job(3, {"states": 150, "dynamics_heterogeneity": 0.3}, rounds=3, gradient="exact"), ["auto"]),
         (random_job(2, {"states": 20_000}, rounds=2, name="fedavg-pg"), [2]),  # through the object store
@@ -48,8 +51,13 @@ def actor_processes(title):
     return [child for child in children if child.status() != "zombie" and title in " ".join(child.cmdline())]
 
 
-def test_killing_an_agent_host_and_then_the_server_does_not_change_a_bit(tmp_path):
-    job = random_job(4, rounds=600)
+@pytest.mark.parametrize("name", ["fast-fedpg", "fedsvrpg:FedSVRPGM", "support.strategies:Remembering"])
+def test_killing_an_agent_host_and_then_the_server_does_not_change_a_bit(tmp_path, caplog, name):
+    job = {
+        **random_job(4, name=name, rounds=600, local_steps=3),
+        "code": str(EXAMPLE),
+        "checkpoint": {"every": 70},
+    }
     victims, killed = {100: "ray::AgentHost", 300: "ray::ParameterServer"}, []
 
     def kill(title):
@@ -62,6 +70,8 @@ def test_killing_an_agent_host_and_then_the_server_does_not_change_a_bit(tmp_pat
 
     disturbed, reference = train(job, tmp_path, 2, callback=sabotage), train(job, tmp_path, 0)
     assert len(killed) == 2
+    assert "Lost the host of agent-" in caplog.text
+    assert "Lost the parameter server" in caplog.text
     assert policy_bytes(disturbed) == policy_bytes(reference)
     assert metrics(disturbed) == metrics(reference)
 
@@ -80,7 +90,7 @@ def test_a_failure_in_the_server_reaches_the_caller_as_it_is(tmp_path):
 def test_an_agents_own_exception_reaches_the_caller(tmp_path):
     flag = tmp_path / "flag"
     agents = [{}, rewarded("troubled", flag=str(flag), trouble="raise")]
-    with pytest.raises(Exception, match="its own trouble"):
+    with pytest.raises(fedrl.RunError, match=r"^agent-1, in round \d+: .*its own trouble"):
         train(
             federation("support.probes:Echo-v0", agents, rounds=10**6),
             tmp_path,
@@ -123,3 +133,10 @@ def test_without_a_timeout_a_crash_loses_nothing(tmp_path):
     flag.touch()
     assert policy_bytes(train(job, tmp_path, 2)) == policy_bytes(reference)
     assert not flag.exists()
+
+
+def test_an_env_that_always_crashes_its_process_is_named_with_the_round(tmp_path, monkeypatch):
+    monkeypatch.setattr("fedrl.transport.actors.ActorPool", partial(ActorPool, limit=2))
+    job = federation("support.probes:Fragile-v0", [{}, {"args": {"fault": "exit"}}, {}])
+    with pytest.raises(fedrl.RunError, match="in round 1, in the turn of agent-1, 2 times in a row"):
+        train(job, tmp_path, 1)

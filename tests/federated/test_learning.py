@@ -6,7 +6,7 @@ import pytest
 from support.jobs import bandit_job, metrics, random_job
 
 import fedrl
-from fedrl.algorithms.federated.judge import jury, known_mean
+from fedrl.algorithms.federated.scores import jury, known_mean
 from fedrl_envs.models import model_of
 
 
@@ -127,8 +127,10 @@ def test_a_jury_of_many_agents_is_small_and_unbiased():
     rng = np.random.default_rng(0)
     shares, scores = rng.dirichlet(np.ones(200)), np.append(100, rng.random(199))
     juries = [jury(shares, 0, seed) for seed in range(1000)]
-    assert all(asked[0] == 0 and len(asked) <= 32 for asked, _ in juries)
-    estimate = np.mean([known_mean(scores[asked], weights) for asked, weights in juries])
+    assert all(0 not in asked and len(asked) <= 31 for asked, _ in juries)
+    estimate = np.mean(
+        [known_mean(scores[[0, *asked]], np.append(shares[0], weights)) for asked, weights in juries]
+    )
     assert estimate == pytest.approx(shares @ scores, abs=0.006)
 
 
@@ -158,7 +160,7 @@ def test_a_toy_text_env_is_a_model(tmp_path):
 
 @pytest.mark.parametrize(
     ("rewards", "message"),
-    [([(1, 0), (1, 0, 0)], "agent-1 has Discrete"), ([(1, 0), (1, -np.inf)], "action 1 in state 0")],
+    [([(1, 0), (1, 0, 0)], "agent-1 has actions 0 to 2"), ([(1, 0), (1, -np.inf)], "action 1 in state 0")],
 )
 def test_agents_that_do_not_match_are_refused(tmp_path, rewards, message):
     with pytest.raises(fedrl.InputError, match=message):

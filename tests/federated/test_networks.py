@@ -1,15 +1,13 @@
 """Federations of neural policies."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import torch
 from support.jobs import federation, metrics, policy_bytes, rewarded
 
 import fedrl
-from fedrl.algorithms.federated.families import family_for
-from fedrl.algorithms.federated.members import agent_entries, gather, terms_of
+from fedrl.algorithms.federated.placement import Placement, make_agent
+from fedrl.algorithms.federated.policies import policy_class
 from fedrl.core.environments import agent_env
 from fedrl.job.load import load_job
 from fedrl.networks.torch_modules import mlp_module
@@ -29,9 +27,18 @@ def small_mdp(tmp_path):
 
 def estimator(args, through_env=False, **settings):
     job = load_job(federation("fedrl/Tabular-v0", 1, args, hidden=[4], gamma=0.5, **settings))
-    members = gather(job, agent_entries(job))
-    terms = replace(terms_of(members), mask=None) if through_env else terms_of(members)
-    return family_for(job, terms, 1).estimator(members[0], 0)
+    placement = Placement(job.algorithm, job)
+    problem = placement.problem._replace(mask=None) if through_env else placement.problem
+    task = make_agent(
+        policy_class(job.algorithm, job, problem, 1), 0, *placement.specs, *placement.models, {}
+    ).task
+    history = []
+
+    def estimate(parameters, round_, step):
+        del history[2 * step :]
+        return task.gradient(parameters, round_, step, history)
+
+    return estimate
 
 
 def test_the_exact_gradient_of_a_network_agrees_with_autograd(small_mdp):
@@ -104,7 +111,7 @@ def test_a_reward_function_sees_the_step_and_may_ask_for_info():
     [
         ([{}, {"name": "north", **rewarded("prefers", wants=1)}], {}, "north: Cannot call.*wanted"),
         ([rewarded("missing")], {}, "has no attribute 'missing'"),
-        ([{}, {"name": "north", "args": {"bits": 4}}], {}, "north has Dict"),
+        ([{}, {"name": "north", "args": {"bits": 4}}], {}, "north has actions 0 to 3"),
         (2, {"gradient": "exact"}, "needs a finite model"),
         (2, {"timeout": 1}, "needs actors"),
     ],

@@ -6,15 +6,16 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from fedrl.algorithms.federated.estimators import Exact, Sampled
+from fedrl.algorithms.federated.exact import exact_gradient
+from fedrl.algorithms.federated.sampled import sampled_gradient
 from fedrl.tabular.sampling import END, sampler
 from fedrl_envs.build import from_outcomes
 from fedrl_envs.models import model_of
 
 
 def samples(mdp, logits, gamma, count, entropy=0.0, horizon=60, rollouts=20, agent=0):
-    estimate = Sampled(sampler(mdp), mdp.rewards, gamma, entropy, horizon, rollouts, 0, agent)
-    return np.array([estimate(logits, round_, 0)[0] for round_ in range(count)])
+    arguments = logits, mdp.rewards, *sampler(mdp), gamma, entropy, horizon, rollouts, True
+    return np.array([sampled_gradient(*arguments, (0, agent, round_, 0))[0] for round_ in range(count)])
 
 
 def awkward_model():
@@ -39,8 +40,8 @@ def test_the_sampled_mean_is_the_exact_gradient(entropy, rollouts):
     mdp = awkward_model()
     logits = np.random.default_rng(2).normal(size=15)
     draws = samples(mdp, logits, 0.8, 20_000, entropy, rollouts=rollouts)
-    assert standard_errors(draws, Exact(mdp, 0.8, entropy)(logits, 0, 0)[0]).max() < 4
-    assert standard_errors(draws, Exact(mdp, 0.7, entropy)(logits, 0, 0)[0]).max() > 8
+    assert standard_errors(draws, exact_gradient(mdp, logits, 0.8, entropy).ravel()).max() < 4
+    assert standard_errors(draws, exact_gradient(mdp, logits, 0.7, entropy).ravel()).max() > 8
     assert not draws[:, ~mdp.mask.ravel()].any()
 
 
@@ -68,7 +69,7 @@ def test_seed_agent_round_and_step_each_change_the_draws():
     mdp = awkward_model()
     keys = [(0, 0, 0, 0), (1, 0, 0, 0), (0, 1, 0, 0), (0, 0, 1, 0), (0, 0, 0, 1), (0, 0, 0, 0)]
     draws = [
-        Sampled(sampler(mdp), mdp.rewards, 0.9, 0.0, 20, 8, *key[:2])(np.zeros(15), *key[2:])[0].tobytes()
+        sampled_gradient(np.zeros(15), mdp.rewards, *sampler(mdp), 0.9, 0.0, 20, 8, True, key)[0].tobytes()
         for key in keys
     ]
     assert len(set(draws)) == 5
@@ -96,7 +97,7 @@ def test_the_truncation_bias_shrinks_as_gamma_to_the_horizon():
     """Action 0 leads to a state that pays 1 for ever, so a cut at K loses gamma^K / (1 - gamma)."""
     steps = [(0, 0, 1, 1, 0, False), (0, 1, 1, 2, 0, False), (1, 0, 1, 1, 1, False), (2, 0, 1, 2, 0, False)]
     mdp = from_outcomes(3, 2, steps, [1, 0, 0])
-    exact = Exact(mdp, 0.8, 0.0)(np.zeros(6), 0, 0)[0][0]
+    exact = exact_gradient(mdp, np.zeros(6), 0.8)[0, 0]
     biases = [
         exact - samples(mdp, np.zeros(6), 0.8, 300, horizon=k, rollouts=400)[:, 0].mean()
         for k in (2, 6, 10, 14)

@@ -1,15 +1,14 @@
-"""One more settings class in the union is all that reading and explaining a job need."""
+"""One more settings class in the registry is all that reading and explaining a job need."""
 
-from typing import Annotated, Literal
+from typing import Literal
 
 import pytest
-from pydantic import Field, PositiveInt
+from pydantic import PositiveInt
 
-from fedrl.algorithms.federated.settings import FederatedSettings
+from fedrl.algorithms.registry import SETTINGS
 from fedrl.core.settings import AlgorithmSettings
 from fedrl.errors import InputError
 from fedrl.job import load
-from fedrl.job.schema import Job
 
 SOLO = {"env": {"id": "Some-v0"}, "algorithm": {"name": "solo"}}
 
@@ -20,13 +19,9 @@ class SoloSettings(AlgorithmSettings):
     double: bool = False
 
 
-class WiderJob(Job):
-    algorithm: Annotated[FederatedSettings | SoloSettings, Field(discriminator="name")]
-
-
 @pytest.fixture(autouse=True)
 def _with_solo(monkeypatch):
-    monkeypatch.setattr(load, "Job", WiderJob)
+    monkeypatch.setitem(SETTINGS, "solo", SoloSettings)
 
 
 def test_its_keys_are_read():

@@ -1,6 +1,8 @@
 """Federations over gRPC and TLS, on loopback."""
 
 import json
+import re
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, nullcontext
@@ -14,6 +16,8 @@ from grpc_tools import protoc
 from support import faults
 from support.faults import ENDLESS, reserved_address, saved_position, wait_for
 from support.jobs import (
+    EXAMPLE,
+    bandit_job,
     command,
     federation,
     metrics,
@@ -23,18 +27,22 @@ from support.jobs import (
     rewarded,
     write_job,
 )
+from support.strategies import Remembering
 
 import fedrl
-from fedrl.algorithms.federated.members import member_of
+from fedrl.algorithms.federated.specs import inspect_env
 from fedrl.core.environments import make_env
 from fedrl.core.sections import AgentSpec
 from fedrl.errors import Interrupted
 from fedrl.job.load import load_job
-from fedrl.sites import codec, wire_pb2
-from fedrl.sites.credentials import read_credentials
+from fedrl.sites.agreement import introduce
+from fedrl.sites.briefing import briefed
 from fedrl.sites.join import _Site
-from fedrl.sites.link import Link
-from fedrl.sites.wire_pb2 import Answer, Hello, Spaces, Task
+from fedrl.transport.grpc import wire_pb2
+from fedrl.transport.grpc.codec import unpack
+from fedrl.transport.grpc.credentials import read_credentials
+from fedrl.transport.grpc.link import Link
+from fedrl.transport.grpc.wire_pb2 import Answer, Hello, Introduction
 
 
 class Federation:
@@ -108,8 +116,23 @@ def test_sites_end_with_the_bits_and_scores_of_one_process(tmp_path, job, observ
         assert (own[0] == own[1]).all()
 
 
-def test_the_commands_end_with_the_same_bits_though_a_site_and_then_the_server_are_killed(tmp_path):
-    job = {**random_job(2, rounds=ENDLESS), "checkpoint": {"every": 20}, "evaluation": {"every": 50}}
+@pytest.mark.parametrize(
+    ("name", "code"),
+    [
+        ("fast-fedpg", None),
+        ("fedsvrpg:FedSVRPGM", EXAMPLE),
+        ("strategies:Remembering", Path(faults.__file__).parent),
+    ],
+)
+def test_the_commands_end_with_the_same_bits_though_a_site_and_then_the_server_are_killed(
+    tmp_path, name, code
+):
+    job = {
+        **random_job(2, name=name, rounds=ENDLESS),
+        "checkpoint": {"every": 20},
+        "evaluation": {"every": 50},
+    }
+    job["code"] = code and str(code)
     file, out = write_job(tmp_path, job), tmp_path / "server"
     files = json.loads(command("credentials", file, "--out", tmp_path / "keys", "--json").stdout)
 
@@ -147,17 +170,17 @@ def test_the_commands_end_with_the_same_bits_though_a_site_and_then_the_server_a
         fedrl.resume(out)
 
 
-@pytest.mark.parametrize("kind", [Task.UPDATE, Task.SCORE])
-def test_a_server_that_is_stopped_while_it_waits_repeats_no_finished_step(tmp_path, monkeypatch, kind):
+@pytest.mark.parametrize("method", ["update", "@score"])
+def test_a_server_that_is_stopped_while_it_waits_repeats_no_finished_step(tmp_path, monkeypatch, method):
     job = {**random_job(1, rounds=6), "evaluation": {"every": 1}}
     asks, released, answer = [], Event(), _Site._answer
 
-    def stalling(site, task):
-        if task.kind == kind and (tmp_path / "server/metrics.jsonl").read_text().count("\n") == 3:
+    def stalling(site, participant, task, reply):
+        if task.method == method and (tmp_path / "server/metrics.jsonl").read_text().count("\n") == 3:
             if not released.is_set():
                 asks[0]()
             released.wait(60)
-        return answer(site, task)
+        return answer(site, participant, task, reply)
 
     monkeypatch.setattr(_Site, "_answer", stalling)
     monkeypatch.setattr("fedrl.runs.watcher.stop_requests", lambda ask: nullcontext(asks.append(ask)))
@@ -185,7 +208,7 @@ def test_sites_hear_that_the_run_has_failed(tmp_path):
 def test_each_kind_of_refusal_is_clear_and_the_federation_goes_on(tmp_path, monkeypatch):
     job = random_job(2, rounds=3)
     strangers = fedrl.make_credentials(job, tmp_path / "other")["sites"]["agent-1"]
-    monkeypatch.setattr("fedrl.sites.gateway.LIMITS", [("grpc.max_receive_message_length", 10_000)])
+    monkeypatch.setattr("fedrl.transport.grpc.gateway.LIMITS", [("grpc.max_receive_message_length", 10_000)])
     with serving(job, tmp_path) as running:
         own = read_credentials(running.files["sites"]["agent-1"], "site")
         (tmp_path / "guess.json").write_text(json.dumps({**own, "token": "guess"}))
@@ -194,27 +217,26 @@ def test_each_kind_of_refusal_is_clear_and_the_federation_goes_on(tmp_path, monk
         with pytest.raises(fedrl.InputError, match="certificate"):
             running.join(1, credentials=strangers).result()
 
-        member = member_of(load_job(job), AgentSpec(), network=False)
-        spaces = codec.spaces_of(member, with_dynamics=True)
+        spaces = introduce(*inspect_env(load_job(job), AgentSpec(), network=False), with_dynamics=True)
         with running.link(0) as first, running.link(1) as link:
-            with pytest.raises(fedrl.InputError, match="protocol 2, and the server 1"):
-                link.call("Greet", Hello(protocol=2))
+            with pytest.raises(fedrl.InputError, match="protocol 1, and the server 2"):
+                link.call("Greet", Hello(protocol=1))
             with pytest.raises(fedrl.InputError, match="malformed"):
-                link.call("Join", Spaces(actions=4))
+                link.call("Join", Introduction(actions=4))
             first.call("Join", spaces)
-            for args, message in (({"states": 11}, "0 to 10"), ({"actions": 5}, "5 actions")):
+            for args, message in (({"states": 11}, "0 to 10"), ({"actions": 5}, "actions 0 to 4")):
                 with pytest.raises(fedrl.InputError, match=f"agent-1 cannot share.*{message}"):
                     running.join(1, random_job(2, args)).result()
 
             session = link.call("Join", spaces).id
-            while (task := link.call("Poll", Answer(session=session))).kind == Task.WAIT:
+            while not (task := link.call("Poll", Answer(session=session))).id:
                 pass
-            right = {"session": session, "task": task.id, "round": task.round, "vector": task.parameters}
+            right = {"session": session, "task": task.id, "round": task.round, "arrays": task.arrays}
             for wrong, message in (
-                ({"vector": bytes(8)}, "8 bytes, where 40 float64"),
+                ({"arrays": task.arrays[:-8]}, "malformed"),
                 ({"round": 7}, "round 7, and it is round 0"),
                 ({"task": 99}, "never set"),
-                ({"vector": bytes(20_000)}, "larger than max"),
+                ({"arrays": bytes(20_000)}, "larger than max"),
             ):
                 with pytest.raises(fedrl.InputError, match=message):
                     link.call("Poll", Answer(**right | wrong))
@@ -268,7 +290,7 @@ def test_a_finished_run_is_left_alone_until_its_budget_grows(tmp_path):
         running.join(0).result()
         first = running.result()
         assert running.serve() == first
-        site = running.join(0)
+        site = running.join(0, random_job(1, rounds=4))
         assert running.serve(overrides=["algorithm.rounds=4"]).resumed_from == 2
     assert policy_bytes(site.result().directory) == policy_bytes(
         fedrl.train(random_job(1, rounds=4), tmp_path / "whole").directory
@@ -302,36 +324,126 @@ def test_no_reward_trajectory_or_name_of_code_crosses_the_wire(tmp_path, monkeyp
 
     # 14,688 steps go into each gradient, and all that leaves is one vector of 40 numbers, or two scores.
     answers = [message for message in sent if isinstance(message, Answer) and message.task]
-    assert [len(answer.vector) // 8 for answer in answers] == [40] * 8 + [2] * 3
+    sizes = [sum(map(np.size, unpack(answer.arrays).values())) for answer in answers]
+    assert sizes == [40] * 8 + [1] * 3 + [0, 2]
     assert [field.name for field in Answer.DESCRIPTOR.fields] == [
         "session",
         "task",
         "round",
-        "vector",
+        "arrays",
         "env_steps",
+        "lost",
     ]
     assert "Random" not in (tmp_path / "server/job.yaml").read_text()
-    for descriptor in (Task.DESCRIPTOR, wire_pb2.Settings.DESCRIPTOR):
-        assert all(field.type != field.TYPE_STRING for field in descriptor.fields)
+    [briefing] = [message.briefing for message in received if getattr(message, "briefing", "")]
+    assert set(re.findall(r': "(.*?)"', briefing)) == {"fast-fedpg", "relu", "sampled", "sgd", "mean"}
 
 
-def test_a_site_validates_the_servers_settings(tmp_path, monkeypatch):
-    honest = codec.settings_of
+@pytest.mark.parametrize(
+    ("key", "value", "message"),
+    [
+        ("gamma", 7, "gamma should be less than 1"),
+        ("name", "os:system", "Name your copy"),
+        ("module", "os:system", None),
+    ],
+)
+def test_a_site_validates_the_servers_settings_and_takes_no_code(tmp_path, monkeypatch, key, value, message):
+    def reckless(text, *arguments):
+        told = json.loads(text)
+        told["algorithm"][key] = value
+        return briefed(json.dumps(told), *arguments)
 
-    def reckless(*arguments):
-        settings = honest(*arguments)
-        settings.gamma = 7
-        return settings
-
-    monkeypatch.setattr(codec, "settings_of", reckless)
     with serving(random_job(1, rounds=1), tmp_path) as running:
-        with pytest.raises(fedrl.InputError, match="gamma should be less than 1"):
-            running.join(0).result()
-        monkeypatch.setattr(
-            codec, "algorithm_in", lambda s, read=codec.algorithm_in: read(s) | {"gamma": 0.9}
-        )
-        running.join(0)
+        with (
+            monkeypatch.context() as patch,
+            pytest.raises(fedrl.InputError, match=message) if message else nullcontext(),
+        ):
+            patch.setattr(sys.modules["fedrl.sites.join"], "briefed", reckless)
+            running.join(0, {"env": running.job["env"]}).result()
+        if message:
+            running.join(0)
         assert running.result().rounds == 1
+    assert "os:system" not in (tmp_path / "site-0/job.yaml").read_text()
+
+
+@pytest.mark.parametrize(
+    ("section", "message"),
+    [
+        (
+            {"algorithm": {"name": "fast-fedpg", "gamma": 0.5}},
+            "algorithm.gamma: 0.5, and the server's has 0.9",
+        ),
+        ({"algorithm": {"name": "fast-fedpg", "rounds": 2}}, "algorithm.rounds: 2, and the server's has 3"),
+        ({"algorithm": {"name": "fedavg-pg"}}, "algorithm.name must be"),
+        ({"stop": {"seconds": 5}}, "stop.seconds: 5.0, and the server's has null"),
+        ({"agents": [{"local_steps": 2}]}, "local_steps: 2"),
+    ],
+)
+def test_a_sites_own_keys_are_honoured_or_refused(tmp_path, section, message):
+    job = random_job(1, rounds=3)
+    with serving(job, tmp_path) as running:
+        with pytest.raises(fedrl.InputError, match=message):
+            running.join(0, {"env": job["env"], **section}).result()
+        agreeable = {"env": job["env"], "algorithm": {"name": "fast-fedpg", "gamma": 0.9, "rounds": 4}}
+        assert running.join(0, agreeable).result().rounds == 3
+
+
+def test_a_site_that_is_back_with_other_rewards_is_named(tmp_path, monkeypatch, caplog):
+    job = bandit_job(tmp_path, [(1, 0)], rounds=2)
+    monkeypatch.chdir(tmp_path)
+    with serving(job, tmp_path) as running:
+
+        def join():  # with no directory named
+            site = {"env": job["env"], "agents": job["agents"]}
+            options = {"credentials": running.files["sites"]["agent-0"], "server": running.address}
+            return running.threads.submit(fedrl.join, site, **options)
+
+        assert "changed_files" not in join().result()
+        assert "changed_sites" not in running.result()
+        bandit_job(tmp_path, [(0, 1)])
+        site = join()
+        assert running.serve(overrides=["algorithm.rounds=4"]).changed_sites == ["agent-0"]
+    assert site.result().changed_files == [str(tmp_path / "site-0.npz")]
+    assert "site-0.npz has changed" in caplog.text
+
+
+@pytest.mark.parametrize(("difference", "shared"), [(1e-10, True), (1e-3, False)])
+def test_train_and_serve_agree_on_shared_dynamics(tmp_path, difference, shared):
+    job = bandit_job(tmp_path, [(1, 0), (0, 1)], rounds=3)
+    for agent, stay in zip(job["agents"], (0.3, 0.3 + difference), strict=True):
+        transitions = np.broadcast_to([stay, 1 - stay], (2, 3, 2))
+        np.savez(agent["args"]["path"], transitions=transitions, rewards=np.eye(2, 3), initial=[1.0, 0])
+    with serving(job, tmp_path) as running:
+        running.join(0), running.join(1)
+    runs = running.result().directory, fedrl.train(job, tmp_path / "whole").directory
+    assert [load_job(run / "job.yaml").algorithm.exploring_starts for run in runs] == [shared, shared]
+    assert policy_bytes(runs[0]) == policy_bytes(runs[1])
+
+
+def test_a_site_names_a_strategy_itself_and_its_memory_stays_there(tmp_path, monkeypatch):
+    sent, call = [], Link.call
+    monkeypatch.setattr(
+        Link, "call", lambda self, name, message: sent.append(message) or call(self, name, message)
+    )
+    job = {
+        **random_job(1, name="support.strategies:Remembering", rounds=3, note="ours"),
+        "checkpoint": {"every": 1},
+    }
+    with serving(job, tmp_path) as running:
+        for algorithm, message in (
+            ({}, "Name your copy"),
+            ({"algorithm": {"name": job["algorithm"]["name"]}}, "algorithm.note must be"),
+        ):
+            with pytest.raises(fedrl.InputError, match=message):
+                running.join(0, {"env": job["env"], **algorithm}).result()
+        running.join(0).result()
+    secret = np.float64(Remembering.SECRET).tobytes()
+    assert all(secret not in message.SerializeToString() for message in sent)
+    stored = {
+        side: b"".join(map(Path.read_bytes, (tmp_path / side / "checkpoints").iterdir()))
+        for side in ("server", "site-0")
+    }
+    assert (secret in stored["site-0"], secret in stored["server"]) == (True, False)
 
 
 def test_credentials_are_private_and_the_server_holds_no_token(tmp_path):
@@ -348,5 +460,8 @@ def test_credentials_are_private_and_the_server_holds_no_token(tmp_path):
 
 def test_the_generated_code_is_that_of_the_proto_file(tmp_path):
     root = Path(fedrl.__file__).parents[1]
-    assert protoc.main(["protoc", f"-I{root}", f"--python_out={tmp_path}", "fedrl/sites/wire.proto"]) == 0
-    assert (tmp_path / "fedrl/sites/wire_pb2.py").read_text() == Path(wire_pb2.__file__).read_text()
+    assert (
+        protoc.main(["protoc", f"-I{root}", f"--python_out={tmp_path}", "fedrl/transport/grpc/wire.proto"])
+        == 0
+    )
+    assert (tmp_path / "fedrl/transport/grpc/wire_pb2.py").read_text() == Path(wire_pb2.__file__).read_text()

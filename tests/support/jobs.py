@@ -3,10 +3,12 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 
 FEDRL = [sys.executable, "-m", "fedrl"]
+EXAMPLE = Path(__file__).parents[2] / "examples/own_algorithm"
 
 
 def job(env, name, args=None, **algorithm):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from fedrl.algorithms.dqn.agent import DQNAgent
-from fedrl.algorithms.dqn.examiner import Examiner
+from fedrl.algorithms.dqn.evaluator import DQNEvaluator
 from fedrl.algorithms.dqn.settings import DQNSettings
 from fedrl.algorithms.dqn.warm_up import warm_up
 from fedrl.core.environments import make_env
@@ -24,11 +24,11 @@ class DQNTrainer(Trainer):
         self.settings = settings = settings.resolved()
         self.setup = setup
         self.agent = DQNAgent(settings, make_env(setup), setup.seed, setup.stop.train_return)
-        self._examiner = Examiner(self.setup, self.agent.model)
+        self._evaluator = DQNEvaluator(self.setup, self.agent.model)
         check_spaces(
-            self._examiner.runner.spaces, "The evaluation env", self.agent.runner.spaces, "the agent"
+            self._evaluator.runner.spaces, "The evaluation env", self.agent.runner.spaces, "the agent"
         )
-        self.reports = self._examiner.reports | {"train_return"}
+        self.reports = self._evaluator.reports | {"train_return"}
 
     @property
     def position(self) -> int:
@@ -55,28 +55,28 @@ class DQNTrainer(Trainer):
         return self.agent.close_row()
 
     def evaluate(self) -> Metrics:
-        return self._examiner.evaluate(self.setup, self.position)
+        return self._evaluator.evaluate(self.setup.evaluation, self.position)
 
     def summary(self) -> Metrics:
         counts = self.agent.stats.counts(self.agent.learner.updates)
-        return {**counts, **self._examiner.summary(self.setup, self.position)}
+        return {**counts, **self._evaluator.summary(self.setup.evaluation, self.position)}
 
     def policy(self) -> Policy:
-        return self._examiner.policy(self.position)
+        return self._evaluator.policy(self.position)
 
     def close(self) -> None:
         self.agent.runner.env.close()
-        self._examiner.env.close()
+        self._evaluator.runner.env.close()
 
     def fingerprint(self) -> int:
-        return self._examiner.fingerprint()
+        return self._evaluator.fingerprint()
 
     def get_state(self) -> State:
-        return {"agent": self.agent.get_state(), "examiner": self._examiner.get_state()}
+        return {"agent": self.agent.get_state(), "examiner": self._evaluator.get_state()}
 
     def set_state(self, state: State) -> None:
         self.agent.set_state(state["agent"])
-        self._examiner.set_state(state["examiner"])
+        self._evaluator.set_state(state["examiner"])
 
 
 def warn_of_idle_settings(settings: DQNSettings) -> None:

@@ -1,100 +1,107 @@
-"""An agent's side of a round, and the host that answers for several agents."""
+"""An agent as a strategy's own methods see it."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from fedrl.algorithms.federated.messages import AnchorRequest, Replies, Request, ScoreRequest
-from fedrl.algorithms.federated.rules import Vector, local_update
-from fedrl.algorithms.federated.server import Server, ServerState
-from fedrl.errors import InputError, NotFiniteError, RunError
+from fedrl.algorithms.federated.aggregation import Array
+from fedrl.algorithms.federated.strategy import frozen
+from fedrl.errors import InputError
+from fedrl.transport.messages import Arrays
 
-Estimator = Callable[[Vector, int, int], tuple[Vector, int]]
-"""(parameters, round, local step) -> (gradient, env steps spent).
+if TYPE_CHECKING:
+    from fedrl.algorithms.federated.tasks import Task
+    from fedrl.core.distributions import Categorical
+    from fedrl.core.rollouts import Batch
 
-Given the same calls for the earlier steps of its round, a call gives the same result.
-"""
+
+class _Answered(NamedTuple):
+    key: tuple[int, str]
+    arguments: Arrays
+    reply: Arrays
+    history: list[Any]
 
 
-@dataclass
 class Agent:
-    """It needs nothing from earlier calls: an anchor that a restart has lost is computed again."""
+    """Its random numbers depend on the seed, the agent, the round and the `step`, and on nothing else."""
 
-    estimate: Estimator
-    local_steps: int
-    pace: float = 1.0
-    """H / H_i, which multiplies the step size, so that all agents go equally far in a round."""
-    score: Callable[[ScoreRequest], Vector] | None = None
-    name: str = "agent"
-    warm_up: Callable[[], object] | None = None
-    """Loads the compiled code that `estimate` needs. It steps no env."""
-    _anchored: tuple[int, Vector, Vector] | None = None
+    def __init__(self, name: str, task: "Task", local_steps: int, lr_scale: float = 1.0) -> None:
+        self.name, self.task, self.local_steps = name, task, local_steps
+        self.lr_scale = lr_scale
+        """H / H_i. With step sizes multiplied by it, all agents go equally far in a round."""
+        self.round = self.env_steps = 0
+        self.kept: Arrays | None = None
+        self._history: list[Any] = []
+        """What the task's baseline has learnt from the rollouts of this call."""
+        self._last: _Answered | None = None
 
-    def answer(self, request: Request) -> tuple[Vector, int]:
-        """An anchor, an update or a score, and the training steps that it took."""
-        x, env_steps = request.parameters, 0
-        if isinstance(request, ScoreRequest):
-            assert self.score is not None
-            return self.score(request), 0
+    @property
+    def memory(self) -> Arrays:
+        """Named arrays and numbers that last from call to call. They never go to a server across sites."""
+        if self.kept is None:
+            raise InputError("A strategy that uses agent.memory must say `stateful = True`.")
+        return self.kept
 
-        def gradient(y: Vector, step: int) -> Vector:
-            nonlocal env_steps
-            estimate, spent = self.estimate(y, request.round, step)
-            env_steps += spent
-            if step == 0:
-                self._anchored = request.round, x, estimate
-            return estimate
+    def gradient(self, parameters: Array, step: int) -> Array:
+        """The policy gradient, exact or on new rollouts."""
+        gradient, env_steps = self.task.gradient(parameters, self.round, step, self._history)
+        self.env_steps += env_steps
+        return gradient
 
-        if isinstance(request, AnchorRequest):
-            return gradient(x, 0), env_steps
-        correction: Vector | float = 0.0
-        if request.mean_anchor is None:
-            anchor = gradient(x, 0)
-        else:
-            anchor = self._anchor(request.round, x, gradient)
-            correction, env_steps = request.mean_anchor - anchor, 0  # the anchor's reply counted its steps
-        update = local_update(x, anchor, correction, gradient, request.lr * self.pace, self.local_steps)
-        return update, env_steps
+    def collect(self, parameters: Array, step: int) -> "Batch":
+        """New rollouts, to differentiate on as often as needed."""
+        batch = self.task.collect(parameters, self.round, step, self._history)
+        self.env_steps += len(batch.actions)
+        return batch
 
-    def _anchor(self, round_: int, x: Vector, gradient: Callable[[Vector, int], Vector]) -> Vector:
-        if self._anchored and self._anchored[0] == round_ and np.array_equal(self._anchored[1], x):
-            return self._anchored[2]
-        return gradient(x, 0)
+    def differentiate(self, parameters: Array, batch: "Batch", weights: Array | None = None) -> Array:
+        """The policy gradient at any parameters, on these rollouts, each with its weight."""
+        return self.task.differentiate(parameters, batch, weights)
+
+    def log_likelihood(self, parameters: Array, batch: "Batch") -> Array:
+        """For each rollout, the log of the probability of its actions."""
+        steps = self.distribution(parameters, batch).log_probability(batch.actions)
+        return np.bincount(batch.rollouts, steps, batch.size)
+
+    def distribution(self, parameters: Array, batch: "Batch") -> "Categorical":
+        """Of the actions, at each step of the batch."""
+        return self.task.distribution(parameters, batch)
+
+    def backward(self, batch: "Batch", gradient: Array) -> Array:
+        """From a gradient that the last `distribution` gave, to the gradient by the parameters."""
+        return self.task.backward(batch, gradient)
+
+    def recall(self, method: Callable[..., Arrays], **arrays: Any) -> Arrays:
+        """This agent's reply to the round's previous call. One that a restart has lost is computed again."""
+        last = self._last
+        if not (
+            last
+            and last.key == (self.round, method.__name__)
+            and last.arguments.keys() == arrays.keys()
+            and all(np.array_equal(last.arguments[name], arrays[name]) for name in arrays)
+        ):
+            env_steps = self.env_steps  # the first reply counted its steps
+            last, self.env_steps = self._answer(method, frozen(arrays)), env_steps
+        self._history = list(last.history)
+        return frozen(last.reply)
+
+    def call(self, method: Callable[..., Arrays], round_: int, arrays: Arrays) -> Arrays:
+        self.round = round_
+        self._last = self._answer(method, arrays)
+        return self._last.reply
+
+    def _answer(self, method: Callable[..., Arrays], arrays: Arrays) -> _Answered:
+        self._history = []
+        reply = method(self, **arrays)
+        if not (isinstance(reply, dict) and reply):
+            raise InputError(f"`{method.__name__}` must return a dict of arrays, not {reply!r:.80}.")
+        return _Answered(
+            (self.round, method.__name__), arrays, {name: _real(reply[name]) for name in reply}, self._history
+        )
 
 
-@dataclass
-class Host:
-    """Agents that live in this process, by their number in the federation."""
-
-    agents: dict[int, Agent]
-
-    def warm_up(self) -> None:
-        """So that the first round takes no longer than the others. All agents run the same code."""
-        if warm_up := next(iter(self.agents.values())).warm_up:
-            warm_up()
-
-    @np.errstate(over="ignore", invalid="ignore")  # the server drops and names what is not finite
-    def ask(self, request: Request, agents: Sequence[int]) -> Replies:
-        vectors, env_steps = [], 0
-        for agent in agents:
-            try:
-                vector, spent = self.agents[agent].answer(request)
-            except InputError as error:
-                raise InputError(f"{self.agents[agent].name}: {error}") from error
-            vectors.append(vector)
-            env_steps += spent
-        return Replies(np.array(agents, np.intp), np.array(vectors), env_steps)
-
-    def play_alone(
-        self, server: Server, states: dict[int, ServerState], until: int
-    ) -> dict[int, ServerState]:
-        """Train each agent as a federation of one, with no communication. One that fails keeps its state."""
-        played = {}
-        for agent, state in states.items():
-            own = replace(server, names=[server.names[agent]], weights=np.ones(1), corrected=True)
-            try:
-                played[agent], _ = own.play(state, Host({0: self.agents[agent]}), until)
-            except (NotFiniteError, RunError):
-                played[agent] = state
-        return played
+def _real(value: Any) -> Array | float:
+    """A copy, since a strategy may go on to change its own."""
+    array = np.array(value, order="C")
+    return float(array) if not array.ndim else array if array.dtype.kind == "f" else array.astype(float)

@@ -7,12 +7,22 @@ the other half of its own batch, never to itself, so it adds no bias.
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import njit
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 
 _MOST_INPUTS = 128  # with more, as in an image, the baseline goes by the time alone
 _RIDGE = 1e-2
+
+
+@njit(cache=True)
+def rewards_to_go(rewards: Any, rollouts: Any, count: int, gamma: float) -> Any:
+    """Steps are listed by time, and `rollouts` says which of the `count` each belongs to."""
+    returns, later = np.empty(len(rewards)), np.zeros(count)
+    for step in range(len(rewards) - 1, -1, -1):
+        returns[step] = later[rollouts[step]] = rewards[step] + gamma * later[rollouts[step]]
+    return returns
 
 
 class _Sums(NamedTuple):
@@ -25,18 +35,16 @@ class _Sums(NamedTuple):
 class Baseline:
     def __init__(self, gamma: float, horizon: int) -> None:
         self.gamma, self.horizon = gamma, horizon
-        self._earlier: list[_Sums] = []
 
-    def __call__(self, inputs: Any, times: Any, rollouts: Any, returns: Floats, local_step: int) -> Floats:
-        """The baseline of each step. `local_step` says how many earlier batches count."""
+    def __call__(self, inputs: Any, times: Any, rollouts: Any, returns: Floats, earlier: list[Any]) -> Floats:
+        """The baseline of each step. The sums of this batch join those of the `earlier` ones."""
         features, weights = self._features(inputs, times), self.gamma ** (times / 2)
         halves = [rollouts % 2 == 0, rollouts % 2 == 1]
         sums = [_sums(features[half], weights[half], returns[half]) for half in halves]
-        del self._earlier[2 * local_step :]
         baseline = np.zeros(len(returns))
         for half, other in zip(halves, reversed(sums), strict=True):
-            baseline[half] = _predict(features[half], [*self._earlier, other])
-        self._earlier += sums
+            baseline[half] = _predict(features[half], [*earlier, other])
+        earlier += sums
         return baseline
 
     def _features(self, inputs: Any, times: Any) -> Floats:

@@ -1,5 +1,7 @@
 """The exact policy gradient of a tabular softmax policy, from the model."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -16,7 +18,7 @@ def exact_gradient(
 
     By the policy gradient theorem it is occupancy(s) * policy(a | s) * advantage(s, a).
     """
-    policy = softmax(logits, mdp.mask)
+    policy = softmax(logits.reshape(mdp.mask.shape), mdp.mask)
     chain = Chain.of_policy(mdp, policy, gamma)
     values = chain.values(policy_rewards(mdp, policy, entropy))
     returns = action_values(mdp, values, gamma, invalid=0.0)
@@ -24,3 +26,13 @@ def exact_gradient(
         returns += entropy * surprisal(policy)
     advantages = returns - values[:, None]
     return chain.occupancy(mdp.initial)[:, None] * policy * advantages
+
+
+def with_exploring_starts(mdp: MDP) -> MDP:
+    """The model with half of its starts spread over all states.
+
+    On shared dynamics this only multiplies each state's gradient by a positive factor that is the same for
+    every agent. So it acts as a larger step for rarely visited states, and leaves the optimum where it was.
+    """
+    live = np.any(mdp.mask, axis=1)
+    return replace(mdp, initial=(mdp.initial + live / live.sum()) / 2)

@@ -6,9 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
-from fedrl.algorithms.federated.rules import Vector
-from fedrl.tabular.evaluation import occupancy, policy_rewards
-from fedrl.tabular.policies import softmax
+from fedrl.algorithms.federated.aggregation import Array
+from fedrl.core.distributions import Categorical
+from fedrl.core.evaluator import PROGRESS, Episodes
+from fedrl.core.trainer import Metrics
+from fedrl.tabular import policies
+from fedrl.tabular.evaluation import occupancy, policy_rewards, value_within_limit
 from fedrl.tabular.yardstick import Yardstick
 from fedrl_envs.mdp import MDP
 
@@ -16,30 +19,33 @@ from fedrl_envs.mdp import MDP
 @dataclass(frozen=True)
 class Objective:
     models: list[MDP]
-    shares: Vector
+    shares: Array
     """The normalised weights."""
     gamma: float
     entropy: float
     shared_dynamics: bool = True
 
-    def values(self, parameters: Vector, agents: Sequence[int] | None = None) -> Vector:
-        """Each agent's value of one table of logits."""
-        return self._values(parameters, self.models if agents is None else [self.models[i] for i in agents])
+    def rows(
+        self, logits: Array, deterministic: bool, episodes: Episodes, agents: Sequence[int]
+    ) -> list[Metrics]:
+        """These agents' values of a table. Agent -1 has the mean reward, and needs shared dynamics.
 
-    def own_and_mean(self, parameters: Vector, agent: int) -> Vector:
-        """That agent's value, and the mean over all. It needs shared dynamics, and takes no time for each."""
-        assert self.yardstick
-        return self._values(parameters, [self.models[agent], self.yardstick.mdp])
-
-    def _values(self, parameters: Vector, models: list[MDP]) -> Vector:
-        mask = self.models[0].mask
-        policy = softmax(parameters.reshape(mask.shape), mask)
-        shared = occupancy(self.models[0], policy, self.gamma) if self.shared_dynamics else None
-        values = np.empty(len(models))
-        for agent, model in enumerate(models):
+        Ways to play are chosen by the rewards alone. A report has the value within the time limit too.
+        """
+        table = Categorical(logits.reshape(self.models[0].mask.shape), self.models[0].mask)
+        policy = policies.deterministic(table.mode(), table.valid) if deterministic else table.probabilities
+        entropy = 0.0 if episodes.stream == "choose" else self.entropy
+        models = [
+            self.yardstick.mdp if agent < 0 and self.yardstick else self.models[agent] for agent in agents
+        ]
+        shared = occupancy(models[0], policy, self.gamma) if self.shared_dynamics else None
+        rows = []
+        for model in models:
             visits = occupancy(model, policy, self.gamma) if shared is None else shared
-            values[agent] = visits @ policy_rewards(model, policy, self.entropy)
-        return values
+            rows.append({"value": float(visits @ policy_rewards(model, policy, entropy))})
+            if episodes.stream == "report" and model.time_limit is not None:
+                rows[-1]["value_within_limit"] = value_within_limit(model, policy, self.gamma, entropy)
+        return rows
 
     @cached_property
     def yardstick(self) -> Yardstick | None:
@@ -51,13 +57,11 @@ class Objective:
             rewards += share * model.rewards
         return Yardstick(replace(self.models[0], rewards=rewards), self.gamma, self.entropy)
 
-    def scores(self, value: float) -> dict[str, float]:
-        return self.yardstick.scores(value) if self.yardstick else {"value": value}
-
-    def summary(self, value: float) -> dict[str, float]:
+    def compared(self, value: float, final: bool) -> Metrics:
+        """The value beside the optimum, where that is known, and at the end beside the uniform policy."""
         if self.yardstick:
-            return self.yardstick.summary(value, None)
-        return {
-            "value": value,
-            "uniform_value": float(self.shares @ self.values(np.zeros(self.models[0].mask.shape))),
-        }
+            return self.yardstick.summary(value, None) if final else self.yardstick.scores(value)
+        if not final:
+            return {}
+        rows = self.rows(np.zeros(self.models[0].mask.shape), False, PROGRESS, range(len(self.models)))
+        return {"uniform_value": float(self.shares @ [row["value"] for row in rows])}

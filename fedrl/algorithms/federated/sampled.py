@@ -17,7 +17,14 @@ _PRIOR_VISITS = 3.0  # shrinks the baseline of a state that was seldom seen
 
 
 @njit(cache=True)
-def sampled_gradient(
+def sampled_gradient(*arguments: Any) -> tuple[Any, int]:
+    """The first two results of `sampled_rollouts`, which spares Python the others."""
+    gradient, steps, _, _, _ = sampled_rollouts(*arguments)
+    return gradient, steps
+
+
+@njit(cache=True)
+def sampled_rollouts(
     logits: Any,
     rewards: Any,
     mask: Any,
@@ -30,8 +37,11 @@ def sampled_gradient(
     rollouts: int,
     baseline: bool,
     key: tuple[int, int, int, int],
-) -> tuple[Any, int]:
-    """The flat gradient at the flat `logits`, and the steps taken. `key` fixes the random numbers."""
+) -> tuple[Any, int, Any, Any, Any]:
+    """The flat gradient at the flat `logits`, and the steps taken. `key` fixes the random numbers.
+
+    Then, by time and rollout: the states (END after a rollout's last), the actions and their weights.
+    """
     n_states, n_actions = mask.shape
     stream = np.uint64(0)
     for part in key:
@@ -84,6 +94,7 @@ def sampled_gradient(
             if states[t, k] != END:
                 state, half = np.uint64(states[t, k]), np.uint64(1 - (k & 1))
                 advantage = returns[t, k] - baseline * (by_time[t, half] + by_state[state, half])
+                returns[t, k] = weight * advantage
                 gradient[state, np.uint64(actions[t, k])] += weight * advantage
         weight *= gamma
     for visited in range(n_states):
@@ -93,7 +104,7 @@ def sampled_gradient(
                 total += gradient[visited, other]
             for other in range(n_actions):
                 gradient[visited, other] -= policy[visited, other] * total
-    return gradient.reshape(-1), steps
+    return gradient.reshape(-1), steps, states[:length], actions[:length], returns[:length]
 
 
 @njit(cache=True)

@@ -1,143 +1,118 @@
-"""The parameter server's side of a round. It sees vectors only, and does not know where agents run."""
+"""The server's side of a federation: it runs a strategy's rounds, and does not know where the agents are."""
 
-import math
 from collections import Counter
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fedrl.algorithms.federated.messages import Agents, AnchorRequest, Replies, UpdateRequest
-from fedrl.algorithms.federated.optimizers import MOMENTS, direction
-from fedrl.algorithms.federated.rules import Vector, server_step, weighted_mean
-from fedrl.algorithms.federated.step_size import TABLE_REACH, default_lr, track_scale, within_reach
-from fedrl.errors import NotFiniteError, RunError
+from fedrl.algorithms.federated.agents import OBSERVE, Agents, Exchanges
+from fedrl.algorithms.federated.aggregation import Array, Rule, mean
+from fedrl.algorithms.federated.policies import NetworkClass
+from fedrl.algorithms.federated.shared_scaling import converted, first_scaling, next_scaling
+from fedrl.algorithms.federated.steps import norm
+from fedrl.algorithms.federated.strategy import Strategy, frozen
+from fedrl.core.trainer import Metrics
+from fedrl.errors import DivergedError, InputError
+from fedrl.text import listed
+from fedrl.transport.messages import Arrays, Transport
 
 TOTALS = ("env_steps", "exchanges", "bytes_down", "bytes_up")
+_OUTLIER = 1000  # times any other reply to that method, up to the round after it
 
 
 class ServerState(NamedTuple):
     round: int
-    parameters: Vector
-    scale: Vector
-    """Of the gradients, for the default step size."""
-    moments: Vector
+    strategy: Arrays
+    scaling: Arrays
+    """Of a network's inputs, once it has been fitted. It goes with every call."""
+    input_sums: Array | None
     totals: dict[str, int]
+    reply_sizes: dict[str, list[Any]]
+    """By method: the largest usual reply, the last round's largest, and the agent that sent that."""
+
+    @property
+    def policy(self) -> Arrays:
+        return {"parameters": self.strategy["parameters"], **self.scaling}
 
 
 @dataclass(frozen=True)
 class Server:
+    strategy: Strategy
     names: list[str]
-    weights: Vector
-    corrected: bool
-    local_steps: int
-    lr: float | None
-    server_lr: float = 1.0
-    optimizer: str = "sgd"
-    momentum: float = 0.0
-    fraction: float = 1.0
+    weights: Array
     seed: int = 0
-    reach: float = TABLE_REACH
-    lr_limit: float = np.inf
-    """With `reach`, this shapes the default step size."""
+    rule: Rule = mean
+    network: NetworkClass | None = None
+    """On envs, the policy class whose inputs are to be scaled."""
 
-    def start(self, parameters: Vector) -> ServerState:
-        moments = np.zeros((MOMENTS[self.optimizer], len(parameters)), parameters.dtype)
-        return ServerState(0, parameters, np.zeros(parameters.shape), moments, dict.fromkeys(TOTALS, 0))
+    def start(self, policy: Arrays) -> ServerState:
+        scaling = {name: array for name, array in policy.items() if name.startswith("@")}
+        state = frozen(self.strategy.start(policy["parameters"].copy()))
+        return ServerState(0, state, scaling, None, dict.fromkeys(TOTALS, 0), {})
 
-    def play(
-        self, state: ServerState, agents: Agents, until: int
-    ) -> tuple[ServerState, list[dict[str, Any]]]:
-        """Play up to round `until`. The same state always gives the same result, so a call can be retried."""
+    def run_rounds(
+        self, transport: Transport, state: ServerState, until: int
+    ) -> tuple[ServerState, list[Metrics]]:
+        """Up to round `until`. With agents that keep nothing, the same state gives the same result."""
         rows = []
         while state.round < until:
-            state, row = self._play_round(state, agents)
+            state, row = self._run_round(transport, state)
             rows.append(row)
         return state, rows
 
     @np.errstate(over="ignore", invalid="ignore")  # what is not finite is dropped, or ends the run
-    def _play_round(self, state: ServerState, agents: Agents) -> tuple[ServerState, dict[str, Any]]:
-        round_, x, scale, moments, _ = state
-        talk = _Exchanges(self.names, agents, Counter(state.totals))
-        present, mean_anchor, norms = list(range(len(self.names))), None, {}
+    def _run_round(self, transport: Transport, state: ServerState) -> tuple[ServerState, Metrics]:
+        exchanges = Exchanges(transport, self.names, self.weights, state.round, Counter(state.totals))
+        everyone, x, number = list(range(len(self.names))), state.strategy["parameters"], state.round + 1
+        if self.network:
+            state = state._replace(scaling=state.scaling or first_scaling(self.network, exchanges))
+            exchanges.context = {**state.scaling, OBSERVE: True}
 
-        # FedAvg sends anchors only until the default step size has a scale; then its updates show it.
-        if self.corrected or (self.lr is None and not scale.any()):
-            anchors = talk.ask(AnchorRequest(round_, x), present)
-            present, weights = anchors.agents.tolist(), self.weights[anchors.agents]
-            if self.lr is None:
-                scale = track_scale(scale, anchors.vectors, weights)
-            if self.corrected:
-                mean_anchor = weighted_mean(anchors.vectors, weights)
-                norms["gradient_norm"] = _norm(mean_anchor)
-
-        lr = self.lr or default_lr(scale, round_, self.local_steps, self.reach, self.lr_limit).astype(x.dtype)
-        updates = talk.ask(UpdateRequest(round_, x, lr, mean_anchor), self._cohort(present, round_))
-        weights = self.weights[updates.agents]
-        if self.lr is None and not self.corrected and scale.any():
-            # An update sums H gradients, whose noise adds up as sqrt(H).
-            scale = track_scale(scale, updates.vectors / (lr * math.sqrt(self.local_steps)), weights)
-
-        update = weighted_mean(updates.vectors, weights)
-        if self.lr is None:
-            update = within_reach(update, self.reach)
-        update, moments = direction(self.optimizer, update, moments, round_, self.momentum)
-        moved = server_step(x, update, self.server_lr)
-        if not np.isfinite(moved).all():
-            raise RunError(f"The parameters overflowed in round {round_ + 1}. Lower lr or server_lr.")
-        row = {"rounds": round_ + 1, **talk.totals, **norms, "update_norm": _norm(moved - x), **talk.absences}
-        return ServerState(round_ + 1, moved, scale, moments, dict(talk.totals)), row
-
-    def _cohort(self, present: list[int], round_: int) -> list[int]:
-        size = max(round(self.fraction * len(present)), 1)
-        if size == len(present):
-            return present
-        return sorted(
-            np.random.default_rng([self.seed, round_]).choice(present, size, replace=False).tolist()
+        moved, metrics = self.strategy.round(
+            frozen(state.strategy), Agents(exchanges, self.rule, self.seed, everyone)
         )
-
-
-class _Exchanges:
-    """One round's requests. It counts them, and notes who was `absent` and whose reply was `dropped`."""
-
-    def __init__(self, names: list[str], agents: Agents, totals: Counter[str]) -> None:
-        self.names, self.agents, self.totals = names, agents, totals
-        self.absences: dict[str, list[str]] = {}
-
-    def ask(self, request: AnchorRequest | UpdateRequest, asked: list[int]) -> Replies:
-        """The finite replies in the order of the agents, whatever the order of arrival."""
-        agents, vectors, env_steps = self.agents.ask(request, asked)
-        sent = sum(part.nbytes for part in request if isinstance(part, np.ndarray))
-        self.totals.update(
-            env_steps=env_steps, exchanges=1, bytes_down=sent * len(asked), bytes_up=vectors.nbytes
-        )
-
-        finite = np.all(np.isfinite(vectors), axis=1)
-        order = np.argsort(agents)
-        kept = order[finite[order]]
-        if len(kept) < len(asked):
-            self._note("absent", np.setdiff1d(asked, agents))
-            self._note("dropped", np.sort(agents[~finite]))
-        # The others stand in for a cohort that gave nothing.
-        if not len(kept) and len(asked) < len(self.names):
-            return self.ask(request, list(range(len(self.names))))
-        if not len(kept):
-            names = ", ".join(self.names[i] for i in asked[:5]) + (", ..." if len(asked) > 5 else "")
-            if isinstance(request, AnchorRequest) and request.round == 0:  # no step has been taken yet
-                raise NotFiniteError(
-                    f"Every env gave a reward or an observation that is not finite ({names})."
-                )
-            raise RunError(
-                f"No agent gave a finite reply in round {request.round + 1} ({names}). "
-                "Check the rewards, or lower lr."
+        moved = frozen(moved)
+        if np.shape(moved.get("parameters", ())) != x.shape:
+            raise InputError(f"The state that `round` returns needs `parameters` of shape {x.shape}.")
+        moved["parameters"] = moved["parameters"].astype(x.dtype, copy=False)
+        if not np.isfinite(moved["parameters"]).all():
+            raise DivergedError(
+                f"The parameters of {listed(self.names)} overflowed in round {number}. Lower lr or server_lr."
             )
-        return Replies(agents[kept], vectors[kept], env_steps)
 
-    def _note(self, key: str, agents: Any) -> None:
-        if len(agents):
-            named = [*self.absences.get(key, ()), *(self.names[agent] for agent in agents)]
-            self.absences[key] = list(dict.fromkeys(named))
+        sizes, outliers = _watch_sizes(state.reply_sizes, exchanges.largest)
+        row: Metrics = {"rounds": number, **exchanges.totals}
+        row |= {name: float(value) for name, value in metrics.items() if name not in row}
+        row |= {"update_norm": norm(moved["parameters"] - x), **exchanges.left_out}
+        if outliers:
+            row["outliers"] = [self.names[agent] for agent in outliers]
+        state = state._replace(round=number, strategy=moved, totals=dict(exchanges.totals), reply_sizes=sizes)
+        if not self.network or (sums := exchanges.input_sums) is None:
+            return state, row
+        sums = sums if state.input_sums is None else sums + state.input_sums
+        if (scaling := next_scaling(self.network, state.scaling, sums)) is None:
+            return state._replace(input_sums=sums), row
+        rescaled = self.strategy.rescale(
+            frozen(moved), partial(converted, self.network, state.scaling, scaling)
+        )
+        return state._replace(strategy=frozen(rescaled), scaling=scaling, input_sums=None), {
+            **row,
+            "rescaled": True,
+        }
 
 
-def _norm(vector: Vector) -> float:
-    return float(np.sqrt(np.square(vector, dtype=np.float64).sum()))
+def _watch_sizes(
+    sizes: dict[str, list[Any]], largest: dict[str, tuple[float, int, float]]
+) -> tuple[dict[str, list[Any]], list[int]]:
+    """The new `reply_sizes`, and the agents whose reply in the round before was an outlier."""
+    sizes, outliers = dict(sizes), set()
+    for method, (size, agent, others) in largest.items():
+        usual, last, sender = sizes.get(method, (0.0, 0.0, 0))
+        if last > _OUTLIER * max(usual, size) > 0:
+            outliers.add(sender)
+        else:
+            usual = max(usual, last)
+        sizes[method] = [max(usual, others), size, agent]
+    return sizes, sorted(outliers)

@@ -10,7 +10,8 @@ from fedrl.algorithms.tabular.limits import check_reward, check_table
 from fedrl.algorithms.tabular.settings import QLearningSettings
 from fedrl.core.env_runner import EnvRunner
 from fedrl.core.environments import DQN_CAN, Env, checksum, make_env, optional_model
-from fedrl.core.episodes import score
+from fedrl.core.episodes import chooser, score
+from fedrl.core.evaluator import Episodes, Evaluator
 from fedrl.core.policy import Policy, Table
 from fedrl.core.sections import Setup
 from fedrl.core.spaces import Layout
@@ -23,7 +24,6 @@ from fedrl.tabular.q_learning import (
     QTable,
     best_value,
     choose,
-    first_best,
     learn_centred,
     learn_on_model,
 )
@@ -130,7 +130,8 @@ class OnEnv(_QLearning):
         check_table(states, self.runner.actions, settings.budget or _ENV_STEPS)
         super().__init__(settings, setup, env, np.ones((states, self.runner.actions), np.bool_), _ENV_STEPS)
         self.shared, self._cut = np.zeros(3), False
-        self.examiner = EnvRunner(make_env(setup), setup.seed, "evaluate")
+        self._trial = EnvRunner(make_env(setup))
+        self._evaluator = Evaluator(self._score, lambda: {"scores": self._scores()})
 
     def advance(self, until: int) -> list[Metrics]:
         runner, index, table = self.runner, self.runner.layout.index, self.table
@@ -156,40 +157,38 @@ class OnEnv(_QLearning):
         return []
 
     def evaluate(self) -> Metrics:
-        return {"episodes": self.runner.episode, **self._score(range(self.setup.evaluation.episodes))}
-
-    def summary(self) -> Metrics:
-        first, count = self.setup.evaluation.episodes, self.setup.evaluation.reported_episodes
         return {
             "episodes": self.runner.episode,
-            **self._score(range(first, first + count)),
-            "eval_episodes": count,
+            **self._evaluator.evaluate(self.setup.evaluation, self.steps),
         }
 
+    def summary(self) -> Metrics:
+        return {"episodes": self.runner.episode, **self._evaluator.summary(self.setup.evaluation, self.steps)}
+
     def policy(self) -> Policy:
-        runner = self.runner
-        masked = runner.masked or self.examiner.masked
-        return Policy(runner.layout, Table(self._scores()), runner.first_action, False, masked=masked)
+        scorer, runner = Table(self._evaluator.chosen(self.steps)["scores"]), self.runner
+        return Policy(
+            runner.layout, scorer, runner.first_action, False, masked=runner.masked or self._trial.masked
+        )
 
     def get_state(self) -> State:
-        return {**super().get_state(), "shared": self.shared, "episode": self.runner.get_state(self._cut)}
+        own = {"shared": self.shared, "episode": self.runner.get_state(self._cut)}
+        return {**super().get_state(), **own, "evaluator": self._evaluator.get_state()}
 
     def set_state(self, state: State) -> None:
         super().set_state(state)
         self.shared = state["shared"]
+        self._evaluator.set_state(state.get("evaluator", self._evaluator.get_state()))
         self.runner.set_state(state["episode"])
 
     def close(self) -> None:
         super().close()
-        self.examiner.env.close()
+        self._trial.env.close()
 
     def _scores(self) -> NDArray[np.float64]:
         return self.table.scores(self.shared[AVERAGE_OFFSET])
 
-    def _score(self, episodes: range) -> Metrics:
-        scores, index = self._scores(), self.runner.layout.index
-
-        def greedy(observation: NDArray[Any], mask: NDArray[np.bool_]) -> int:
-            return first_best(scores, index(observation), mask)
-
-        return score(self.examiner, greedy, episodes)
+    def _score(self, snapshot: State | None, deterministic: bool, episodes: Episodes) -> Metrics:
+        scores, index = snapshot["scores"] if snapshot else self._scores(), self.runner.layout.index
+        self._trial.stream = self.setup.seed, episodes.stream
+        return score(self._trial, chooser(lambda flat: scores[index(flat)], True), range(episodes.number))
