@@ -17,7 +17,7 @@ from support.jobs import FEDRL, command, metrics, policy_bytes, random_job, resu
 
 import fedrl
 from fedrl.job.load import dump_job, load_job
-from fedrl.runs import lease, staging
+from fedrl.storage import lease, staging
 from fedrl.storage.directory import RunDirectory
 from fedrl.storage.lease import Lease
 from fedrl.storage.location import put_file, readable
