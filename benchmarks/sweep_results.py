@@ -205,7 +205,7 @@ def _saved(folder: Path, shape: str) -> Path:
     """A directory with an untrained policy. A table has a mask, as one from a finite model has."""
     space, hidden = SHAPES[shape]
     layout, mask = Layout.of(space), None
-    features = Features.scaled(layout)
+    features = Features.unscaled(layout)
     scorer: Table | Perceptron | SavedModule
     if hidden is None:
         scorer = Table(np.random.default_rng(0).normal(size=(layout.states or 0, ACTIONS)))

@@ -12,7 +12,6 @@ from fedrl.errors import InputError
 
 MAX_INPUTS = 10**6
 _UNBOUNDED = 1e5  # a wider range only stands in for infinity
-_SPREADS_IN_RANGE = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,25 +39,13 @@ class Features:
         return features
 
     @classmethod
-    def scaled(cls, layout: Layout, seen: NDArray[Any] | None = None) -> Self:
-        """Bounded columns span -1 to 1. Given observations `seen`, real or unbounded ones are standardised.
-
-        Early observations cover little of a range, so a spread counts as at least a twentieth of it.
-        """
+    def scaled(cls, layout: Layout) -> Self:
+        """Bounded columns span -1 to 1."""
+        plain = cls.unscaled(layout)
         bounded = layout.high / 2 - layout.low / 2 < _UNBOUNDED / 2  # halves cannot overflow
         low, high = np.where(bounded, layout.low, -1), np.where(bounded, layout.high, 1)
-        centre, spread = (low + high) / 2, (high - low) / 2
-        fitted = ~bounded | (layout.dtype == "float32")
-        if seen is not None and len(seen) >= 100 and fitted.any():
-            mean, deviation = seen.mean(axis=0, dtype=float), seen.std(axis=0, dtype=float)
-            varied = fitted & (deviation > 1e-6 * np.abs(mean))
-            centre = np.where(varied | ~bounded, mean, centre)
-            spread = np.where(
-                varied, np.maximum(deviation, bounded * (high - low) / _SPREADS_IN_RANGE), spread
-            )
-        plain = cls.unscaled(layout)
-        shift = np.where(layout.categorical, plain.shift, centre)
-        scale = 1 / np.where(layout.categorical | (spread == 0), 1, spread)
+        shift = np.where(layout.categorical, plain.shift, (low + high) / 2)
+        scale = 1 / np.where(layout.categorical | (low == high), 1, (high - low) / 2)
         return cls(plain.categories, shift.astype(np.float32), scale.astype(np.float32))
 
     @property

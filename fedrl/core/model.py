@@ -12,10 +12,11 @@ from fedrl.core.saved import Perceptron, SavedModule
 from fedrl.core.spaces import Layout
 from fedrl.errors import InputError
 from fedrl.networks.base import Network
-from fedrl.networks.layers import layer_sizes, plain_layers, split_layers
+from fedrl.networks.layers import Layer, layer_sizes, plain_layers, split_layers
 from fedrl.networks.mlp import MLP
 
 MAX_PARAMETERS = 10**9
+_LARGEST_WEIGHT = 1.0  # as the root mean square of the weights of one input
 _WORTH_LISTING = 128  # inputs for each column: past this, look-ups beat multiplying by all the zeros
 
 
@@ -52,8 +53,7 @@ class Model:
         """A copy that gives under `new` the outputs that `parameters` give under `old`, if `can_rescale`."""
         parameters = parameters.copy()
         if self.can_rescale:
-            sizes = layer_sizes(new.size, self.settings.hidden or [], self.outputs, self.dueling)
-            layers, columns = split_layers(parameters, sizes), new.sources[0]
+            layers, columns = self._layers(parameters), new.sources[0]
             (weight, bias), scale = layers[0], old.scale.astype(float)
             bias += weight @ ((new.shift - old.shift) * scale)[columns]
             weight *= np.divide(scale, new.scale, out=np.ones_like(scale), where=new.scale != 0)[columns]
@@ -61,10 +61,26 @@ class Model:
                 part *= old.output_unit / new.output_unit
         return parameters
 
+    def clipped(self, parameters: NDArray[Any], old: Features, new: Features) -> NDArray[Any]:
+        """A copy, still for `old`, that does not extrapolate wildly over the ranges that `new` has found.
+
+        Where a range has grown a hundredfold, so have the outputs, and no step size could unlearn that.
+        The weights of such a column shrink until, once rescaled, they are no larger than `_LARGEST_WEIGHT`.
+        """
+        parameters = parameters.copy()
+        if self.can_rescale:
+            weight, columns = self._layers(parameters)[0][0], new.sources[0]
+            size = np.sqrt(np.mean(np.square(weight, dtype=float), axis=0))
+            needed = size * old.scale[columns]
+            allowed = np.maximum(size, _LARGEST_WEIGHT) * new.scale[columns]
+            weight *= np.divide(allowed, needed, out=np.ones_like(size), where=needed > allowed)
+        return parameters
+
     def rescale(self, features: Features, *clones: Network) -> None:
-        """Change the features, and with them the parameters of the network and of its `clones`."""
+        """Change the features. The network and its `clones` are `clipped` and `rescaled`."""
         for network in (self.network, *clones):
-            network.set_parameters(self.rescaled(network.get_parameters(), self.features, features))
+            parameters = self.clipped(network.get_parameters(), self.features, features)
+            network.set_parameters(self.rescaled(parameters, self.features, features))
         self.set_features(features)
 
     def predict_one(self, observation: NDArray[Any]) -> NDArray[np.float32]:
@@ -90,6 +106,10 @@ class Model:
         tensors = {name: tensor.cpu().numpy().copy() for name, tensor in state.items()}
         shaped = list(features.input_shape(self.layout)), self.outputs, self.dueling
         return SavedModule(features, settings.module, code, settings.module_args, *shaped, tensors)
+
+    def _layers(self, parameters: NDArray[Any]) -> list[Layer]:
+        sizes = layer_sizes(self.features.size, self.settings.hidden or [], self.outputs, self.dueling)
+        return split_layers(parameters, sizes)
 
     def _build(self, seed: int, last_scale: float) -> Network:
         settings, inputs = self.settings, self.features.size

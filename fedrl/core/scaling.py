@@ -5,6 +5,7 @@ standard deviation of a bell-shaped column, and the size of the jump in one that
 that has never varied has scale 0, so the network does not see it.
 """
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -20,7 +21,9 @@ MAX_PASSES = 8
 """Of `input_sums` and `refitted` over the same observations. Two or three are usual."""
 _NEAR, _FAR = 0.25, 8.0  # in spreads from the centre: the borders of three bands
 _OUTLIERS = 0.03  # a smaller share of a column's moving values does not set its scale
+_SPARSE = 0.8  # a column with a larger share of zeros keeps them
 _GROWN, _SHRUNK = 4.0, 8.0  # the factors by which a spread must be off to be replaced
+_FLICKER = 8.0  # a pixel's spread is at least the image's largest over this, or this many levels
 _ROUNDING = 1e-13
 _LARGEST = 1e38
 _BLOCK = 2**16  # numbers summed at once
@@ -68,9 +71,14 @@ def refitted(layout: Layout, features: Features, sums: Sums) -> Features | None:
     trimmed = every.count - within.count < _OUTLIERS * within.moving
     zoomed = every.count - near.count < _OUTLIERS / 2 * near.moving
     mean, spread = np.select([zoomed, trimmed], [near.fit, within.fit], every.fit)
+    spread = np.where(spread > 0, np.maximum(spread, _floors(layout, spread * unit) / unit), 0)
 
     centre = features.shift + mean * unit
-    centre[(sums[0] > every.count / 2) | (np.abs(centre) < 0.01 * spread * unit)] = 0
+    centre[(sums[0] > _SPARSE * every.count) | (np.abs(centre) < 0.01 * spread * unit)] = 0
+    single = centre.clip(-_LARGEST, _LARGEST).astype(np.float32)  # the encoder is faster where this will do
+    centre = np.where(
+        np.abs(single - centre) <= 1e-4 * spread * unit + _ROUNDING / 2 * np.abs(centre), single, centre
+    )
     offset = np.abs(centre - features.shift) / unit
     # Far from the old centre, rounding spoils the higher powers: move now, and measure in the next pass.
     measured = (spread > 0) & (np.abs(mean) < 300 * spread)
@@ -125,6 +133,16 @@ class _Band:
         """The mean, and the spread. That is 0 for a constant."""
         self.moving = varied * self.count * 3 / kurtosis
         """About how many values make up the variance: all in a bell-shaped column, few in a sparse one."""
+
+
+def _floors(layout: Layout, spreads: NDArray[np.float64]) -> NDArray[np.float64]:
+    """An image's pixels have one unit, so those that only flicker are not made as loud as those that move."""
+    floors, start = np.zeros(layout.size), 0
+    for shape in layout.shapes:
+        own = slice(start, start := start + math.prod(shape))
+        if layout.dtype == "uint8" and len(shape) > 1:
+            floors[own] = min(spreads[own].max(initial=0) / _FLICKER, _FLICKER)
+    return floors
 
 
 def _units(features: Features) -> NDArray[np.float64]:

@@ -6,11 +6,11 @@ Each row lists its other inputs, as (index, value, index, value, ...). Panels ar
 from numpy import float32, uint64
 
 from fedrl.networks._compile import helper
-from fedrl.networks.base import Floats
+from fedrl.networks.base import Floats32
 
 
 @helper()
-def check(x: Floats, fan_in: int, listed: int, width: int) -> None:
+def check(x: Floats32, fan_in: int, listed: int, width: int) -> None:
     for entry in range(0, listed, 2):
         for index in x[entry * width : (entry + 1) * width]:
             if not 0 <= index < fan_in:
@@ -19,7 +19,7 @@ def check(x: Floats, fan_in: int, listed: int, width: int) -> None:
 
 @helper(fastmath={"contract"})
 def affine(
-    out: Floats, weight: Floats, x: Floats, shape: tuple[int, int, int, int, int], floor: float32
+    out: Floats32, weight: Floats32, x: Floats32, shape: tuple[int, int, int, int, int], floor: float32
 ) -> None:
     """out (units, width) = max(weight (units, fan_in) @ inputs + bias, floor), as `_simd.affine`."""
     units, fan_in, listed, rows, width = shape
@@ -37,7 +37,9 @@ def affine(
 
 
 @helper()
-def add_gradient(gradient: Floats, delta: Floats, x: Floats, shape: tuple[int, int, int, int, int]) -> None:
+def add_gradient(
+    gradient: Floats32, delta: Floats32, x: Floats32, shape: tuple[int, int, int, int, int]
+) -> None:
     """gradient (units, fan_in) += delta (units, rows) @ inputs."""
     units, fan_in, listed, rows, width = shape
     for unit in range(units):

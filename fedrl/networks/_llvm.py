@@ -16,7 +16,7 @@ Value = Any
 
 
 def _vector_unit() -> tuple[int, int, int]:
-    """Floats in a register, registers, and registers across a tile, for the CPU that Numba compiles for."""
+    """Floats32 in a register, registers, and registers across a tile, for the CPU that Numba compiles for."""
     chosen = getattr(config, "CPU_FEATURES", None)
     features = (cast(Any, codegen).get_host_cpu_features() if chosen is None else chosen).split(",")
     if "+avx512f" in features:

@@ -18,19 +18,19 @@ from numpy.typing import NDArray
 from fedrl.networks import _listed, _simd
 from fedrl.networks._compile import INPUT_MATRIX, MATRIX, VECTOR, helper, kernel
 from fedrl.networks._llvm import LANES
-from fedrl.networks.base import Floats
+from fedrl.networks.base import Floats32
 
 Plan = NDArray[np.int64]
 PANEL = 64
 
 
 def tape_size(sizes: Sequence[int], batch: int) -> int:
-    """Floats in the tape of `batch` rows. The spare rows let a transposition read whole blocks."""
+    """Floats32 in the tape of `batch` rows. The spare rows let a transposition read whole blocks."""
     return (-(-batch // PANEL) * sum(sizes) + LANES) * PANEL
 
 
 def scratch_size(sizes: Sequence[int]) -> int:
-    """Floats that `backward` works in: one transposed strip, and the deltas of two layers."""
+    """Floats32 that `backward` works in: one transposed strip, and the deltas of two layers."""
     return (PANEL + 2 * max(sizes[1:])) * PANEL
 
 
@@ -61,7 +61,7 @@ def _horner(coefficients: tuple[float32, ...], x: float32) -> float32:
 
 
 @helper()
-def _tanh(values: Floats) -> None:
+def _tanh(values: Floats32) -> None:
     """In place, to a relative 5e-7. Unlike the C library's, it vectorises."""
     for i in range(len(values)):
         x = _clamp(values[i], _TANH_SATURATION)
@@ -82,13 +82,13 @@ def _total(sizes: Plan) -> int:
 
 
 @helper()
-def _clear(values: Floats) -> None:
+def _clear(values: Floats32) -> None:
     for i in range(len(values)):
         values[i] = 0
 
 
 @helper()
-def _load_panel(panel: Floats, batch: Floats, rows: int, units: int) -> None:
+def _load_panel(panel: Floats32, batch: Floats32, rows: int, units: int) -> None:
     width = _padded(rows)
     if rows < width:
         _clear(panel[: units * width])
@@ -96,7 +96,7 @@ def _load_panel(panel: Floats, batch: Floats, rows: int, units: int) -> None:
 
 
 @helper()
-def _mix_dueling(panel: Floats, actions: int, width: int, gather: float, spread: float) -> None:
+def _mix_dueling(panel: Floats32, actions: int, width: int, gather: float, spread: float) -> None:
     """Add `gather` times each advantage to the value, then `spread` times the value to each advantage."""
     _simd.add_rows(panel[actions * width :], 0, panel, width, actions, width, float32(gather))
     _simd.add_rows(panel, width, panel[actions * width :], 0, actions, width, float32(spread))
@@ -104,7 +104,7 @@ def _mix_dueling(panel: Floats, actions: int, width: int, gather: float, spread:
 
 @kernel(int64[::1], VECTOR, VECTOR, boolean, INPUT_MATRIX, MATRIX)
 def forward(
-    plan: Plan, parameters: Floats, tape: Floats, record: bool, inputs: Floats, outputs: Floats
+    plan: Plan, parameters: Floats32, tape: Floats32, record: bool, inputs: Floats32, outputs: Floats32
 ) -> None:
     """Fill `outputs`. Unless asked to `record`, every panel reuses the start of the tape."""
     tanh, dueling, all_inputs, sizes = plan[0], plan[1], plan[2], plan[3:]
@@ -135,7 +135,7 @@ def forward(
 
 @helper()
 def _add_weight_gradient(
-    gradient: Floats, delta: Floats, x: Floats, strip: Floats, units: int, fan_in: int, rows: int
+    gradient: Floats32, delta: Floats32, x: Floats32, strip: Floats32, units: int, fan_in: int, rows: int
 ) -> None:
     """A weight's gradient sums over the batch, so here the lanes run along the inputs, a strip at a time."""
     width = _padded(rows)
@@ -149,12 +149,12 @@ def _add_weight_gradient(
 @kernel(int64[::1], VECTOR, VECTOR, VECTOR, int64, INPUT_MATRIX, VECTOR)
 def backward(
     plan: Plan,
-    parameters: Floats,
-    tape: Floats,
-    scratch: Floats,
+    parameters: Floats32,
+    tape: Floats32,
+    scratch: Floats32,
     batch: int,
-    output_gradient: Floats,
-    gradient: Floats,
+    output_gradient: Floats32,
+    gradient: Floats32,
 ) -> None:
     """Fill `gradient`, from the tape that `forward` recorded for `batch` rows."""
     tanh, dueling, all_inputs, sizes = plan[0], plan[1], plan[2], plan[3:]

@@ -6,11 +6,11 @@ from numba import float64, int64
 from numpy import float32
 
 from fedrl.networks._compile import MATRIX, VECTOR, helper, kernel
-from fedrl.networks.base import BETA1, BETA2, CLIP_EPSILON, EPSILON, SMALLEST_MOMENT, Floats
+from fedrl.networks.base import BETA1, BETA2, CLIP_EPSILON, EPSILON, SMALLEST_MOMENT, Floats32
 
 
 @helper(fastmath={"reassoc", "contract"})
-def _sum_of_squares(vector: Floats) -> float32:
+def _sum_of_squares(vector: Floats32) -> float32:
     total = float32(0)
     for i in range(len(vector)):
         total += vector[i] * vector[i]
@@ -24,7 +24,7 @@ def _flush(moment: float32) -> float32:
 
 @kernel(VECTOR, VECTOR, MATRIX, int64, float64, float64)
 def adam(
-    parameters: Floats, gradient: Floats, moments: Floats, step: int, lr: float, max_norm: float
+    parameters: Floats32, gradient: Floats32, moments: Floats32, step: int, lr: float, max_norm: float
 ) -> None:
     """Adam's step number `step` (Kingma and Ba, 2015), with both bias corrections moved out of the loop."""
     clip = float32(1)
@@ -43,7 +43,7 @@ def adam(
 
 
 @kernel(VECTOR, VECTOR, float64)
-def move_towards(parameters: Floats, target: Floats, tau: float) -> None:
+def move_towards(parameters: Floats32, target: Floats32, tau: float) -> None:
     if len(parameters) != len(target):
         raise ValueError("A network can follow only one of the same shape.")
     if tau == 1:

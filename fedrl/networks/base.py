@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float32]
+Floats32 = NDArray[np.float32]
 
 BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
 """Adam's constants, as in `torch.optim.Adam`."""
@@ -24,19 +24,19 @@ class Network(ABC):
     """
 
     @abstractmethod
-    def predict(self, inputs: Floats) -> Floats:
+    def predict(self, inputs: Floats32) -> Floats32:
         """The outputs, valid until the next `predict`. A pending `forward` is not disturbed."""
 
     @abstractmethod
-    def forward(self, inputs: Floats) -> Floats:
+    def forward(self, inputs: Floats32) -> Floats32:
         """The outputs, valid until the next `forward`, remembering what `backward` needs."""
 
     @abstractmethod
-    def backward(self, output_gradient: Floats) -> None:
+    def backward(self, output_gradient: Floats32) -> None:
         """Replace the gradient, given the loss's gradient in the last `forward`'s outputs. Call it once."""
 
     @abstractmethod
-    def gradient(self) -> Floats:
+    def gradient(self) -> Floats32:
         """The flat gradient, summed over the batch and not clipped, valid until the next `backward`."""
 
     @abstractmethod
@@ -44,11 +44,11 @@ class Network(ABC):
         """Take one Adam step down the gradient, with its norm clipped to `max_norm` if that is positive."""
 
     @abstractmethod
-    def get_parameters(self) -> Floats:
+    def get_parameters(self) -> Floats32:
         """A copy of the flat parameters."""
 
     @abstractmethod
-    def set_parameters(self, flat: Floats) -> None:
+    def set_parameters(self, flat: Floats32) -> None:
         """Overwrite the parameters in place."""
 
     @abstractmethod

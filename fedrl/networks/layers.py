@@ -9,9 +9,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from fedrl.networks.base import Floats, check_shape
+from fedrl.networks.base import Floats32, check_shape
 
-Layer = tuple[Floats, Floats]
+Layer = tuple[Floats32, Floats32]
 """A weight of shape (out, in) and a bias of shape (out,)."""
 
 ACTIVATIONS = ("relu", "tanh")
@@ -35,7 +35,7 @@ def parameter_count(sizes: Sequence[int]) -> int:
     return sum(units * (fan_in + 1) for fan_in, units in pairwise(sizes))
 
 
-def split_layers(flat: Floats, sizes: Sequence[int]) -> list[Layer]:
+def split_layers(flat: Floats32, sizes: Sequence[int]) -> list[Layer]:
     """Each layer's weight and bias, as views of `flat`."""
     check_shape("parameters", flat, (parameter_count(sizes),))
     layers = []
@@ -45,7 +45,7 @@ def split_layers(flat: Floats, sizes: Sequence[int]) -> list[Layer]:
     return layers
 
 
-def initial_parameters(sizes: Sequence[int], seed: int, last_scale: float = 1.0) -> Floats:
+def initial_parameters(sizes: Sequence[int], seed: int, last_scale: float = 1.0) -> Floats32:
     """Uniform within 1 / sqrt(fan in), like `torch.nn.Linear`, and the last layer times `last_scale`."""
     flat = np.random.default_rng(seed).uniform(-1, 1, parameter_count(sizes)).astype(np.float32)
     layers = split_layers(flat, sizes)
@@ -56,7 +56,7 @@ def initial_parameters(sizes: Sequence[int], seed: int, last_scale: float = 1.0)
 
 
 def plain_layers(
-    flat: Floats, inputs: int, hidden: Sequence[int], outputs: int, dueling: bool
+    flat: Floats32, inputs: int, hidden: Sequence[int], outputs: int, dueling: bool
 ) -> list[Layer]:
     """Copies of the layers. V + A - mean(A) is linear, so a dueling head folds into an ordinary layer."""
     layers = split_layers(np.array(flat, np.float32), layer_sizes(inputs, hidden, outputs, dueling))

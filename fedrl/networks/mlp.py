@@ -7,26 +7,26 @@ from typing import Any, Self
 import numpy as np
 
 from fedrl.networks import _passes, _updates
-from fedrl.networks.base import Floats, Network, check_shape
+from fedrl.networks.base import Floats32, Network, check_shape
 from fedrl.networks.layers import check_activation, initial_parameters, layer_sizes
 
 _CACHE_LINE = 64
 _CACHED_VIEWS = 256
 
 
-def _zeros(size: int) -> Floats:
+def _zeros(size: int) -> Floats32:
     """Zeros that start on a cache line. This is for speed only: no result depends on it."""
     block = np.zeros(size + _CACHE_LINE // 4, np.float32)
     return block[-block.ctypes.data % _CACHE_LINE // 4 :][:size]
 
 
-class _Outputs(dict[int, Floats]):
+class _Outputs(dict[int, Floats32]):
     """Views of one growing buffer, by batch size. Looking one up is faster than slicing."""
 
     def __init__(self, outputs: int) -> None:
         self._buffer = np.empty((0, outputs), np.float32)
 
-    def __missing__(self, batch: int) -> Floats:
+    def __missing__(self, batch: int) -> Floats32:
         if batch > len(self._buffer):
             self._buffer = np.empty((batch, self._buffer.shape[1]), np.float32)
             self.clear()
@@ -85,12 +85,12 @@ class MLP(Network):
         MLP.__init__(self, **pickled["shape"], seed=0)
         self.set_state(pickled["state"])
 
-    def predict(self, inputs: Floats) -> Floats:
+    def predict(self, inputs: Floats32) -> Floats32:
         outputs = self._predictions[len(inputs)]
         _passes.forward(self._plan, self.parameters, self._short_tape, False, inputs, outputs)
         return outputs
 
-    def forward(self, inputs: Floats) -> Floats:
+    def forward(self, inputs: Floats32) -> Floats32:
         batch = len(inputs)
         if batch > self._tape_rows:
             self._recorded_rows = -1
@@ -101,7 +101,7 @@ class MLP(Network):
         self._recorded_rows = batch
         return outputs
 
-    def backward(self, output_gradient: Floats) -> None:
+    def backward(self, output_gradient: Floats32) -> None:
         batch = self._recorded_rows
         if batch < 0:
             raise RuntimeError("backward needs a forward before it.")
@@ -109,17 +109,17 @@ class MLP(Network):
             self._plan, self.parameters, self._tape, self._scratch, batch, output_gradient, self._gradient
         )
 
-    def gradient(self) -> Floats:
+    def gradient(self) -> Floats32:
         return self._gradient
 
     def step(self, lr: float, max_norm: float = 0.0) -> None:
         self._steps += 1
         _updates.adam(self.parameters, self._gradient, self._moments, self._steps, lr, max_norm)
 
-    def get_parameters(self) -> Floats:
+    def get_parameters(self) -> Floats32:
         return self.parameters.copy()
 
-    def set_parameters(self, flat: Floats) -> None:
+    def set_parameters(self, flat: Floats32) -> None:
         check_shape("parameters", flat, self.parameters.shape)
         self.parameters[:] = flat
 

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from fedrl.networks.base import Floats
+from fedrl.networks.base import Floats32
 from fedrl.networks.layers import check_activation, initial_parameters, layer_sizes
 
 
@@ -59,7 +59,7 @@ def parameter_views(module: nn.Module, flat: Tensor) -> list[Tensor]:
     ]
 
 
-def share(module: nn.Module, flat: Floats | Tensor) -> None:
+def share(module: nn.Module, flat: Floats32 | Tensor) -> None:
     """Make the module's parameters views of `flat`. Copying or pickling the module cuts that link."""
     views = parameter_views(module, torch.as_tensor(flat))
     for parameter, view in zip(module.parameters(), views, strict=True):

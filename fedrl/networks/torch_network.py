@@ -16,7 +16,7 @@ from fedrl.networks.base import (
     CLIP_EPSILON,
     EPSILON,
     SMALLEST_MOMENT,
-    Floats,
+    Floats32,
     Network,
     check_shape,
 )
@@ -60,13 +60,13 @@ class TorchNetwork(Network):
         vars(self).update(attributes)
         self._link()
 
-    def predict(self, inputs: Floats) -> Floats:
+    def predict(self, inputs: Floats32) -> Floats32:
         if not len(inputs):  # Many modules cannot reshape an empty batch.
             return self.predict(np.zeros((1, inputs.shape[1]), np.float32))[:0]
         with torch.no_grad():
             return _to_numpy(self._call(inputs, training=False))
 
-    def forward(self, inputs: Floats) -> Floats:
+    def forward(self, inputs: Floats32) -> Floats32:
         if not len(inputs):
             self._pending = torch.from_numpy(self.predict(inputs))
         else:
@@ -74,7 +74,7 @@ class TorchNetwork(Network):
                 self._pending = self._call(inputs, training=True)
         return _to_numpy(self._pending)
 
-    def _call(self, inputs: Floats, training: bool) -> Tensor:
+    def _call(self, inputs: Floats32, training: bool) -> Tensor:
         if self.module.training != training:
             self.module.train(training)
         outputs: Tensor = self.module(self._to_tensor(inputs.reshape(len(inputs), *self.input_shape)))
@@ -95,7 +95,7 @@ class TorchNetwork(Network):
         finally:
             generator.set_state(borrowed)
 
-    def backward(self, output_gradient: Floats) -> None:
+    def backward(self, output_gradient: Floats32) -> None:
         outputs = self._pending
         if outputs is None:
             raise RuntimeError("backward needs a forward before it.")
@@ -110,7 +110,7 @@ class TorchNetwork(Network):
         )
         torch._foreach_copy_(views, [part.to_dense() for part in parts])
 
-    def gradient(self) -> Floats:
+    def gradient(self) -> Floats32:
         return _to_numpy(self._gradient)
 
     def step(self, lr: float, max_norm: float = 0.0) -> None:
@@ -137,10 +137,10 @@ class TorchNetwork(Network):
         )
         torch.hardshrink(self._moments, SMALLEST_MOMENT, out=self._moments)
 
-    def get_parameters(self) -> Floats:
+    def get_parameters(self) -> Floats32:
         return _to_numpy(self._flat)
 
-    def set_parameters(self, flat: Floats) -> None:
+    def set_parameters(self, flat: Floats32) -> None:
         _overwrite("parameters", self._flat, flat)
 
     def polyak_update(self, other: Self, tau: float) -> None:
@@ -172,7 +172,7 @@ class TorchNetwork(Network):
             _overwrite(name, buffer, np.asarray(state["buffers"][name]))
         self._seed, self._forwards = map(int, state["random"])
 
-    def _to_tensor(self, array: Floats) -> Tensor:
+    def _to_tensor(self, array: Floats32) -> Tensor:
         """Always a copy: the module may write to its inputs, and the caller may reuse them."""
         return (
             torch.from_numpy(array.copy()) if self._flat.is_cpu else torch.tensor(array, device=self.device)

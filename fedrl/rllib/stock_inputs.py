@@ -18,10 +18,10 @@ from fedrl.core.encoding import Encoder
 from fedrl.core.env_runner import EnvRunner
 from fedrl.core.environments import make_env
 from fedrl.core.features import Features
-from fedrl.networks.base import Floats
+from fedrl.networks.base import Floats32
 
 
-class EncodedEnv(gym.Env[Floats, int]):
+class EncodedEnv(gym.Env[Floats32, int]):
     """The env of `context["job"]`. Its episodes are seeded by the runner and by `context["start"]`."""
 
     def __init__(self, context: EnvContext) -> None:
@@ -31,19 +31,19 @@ class EncodedEnv(gym.Env[Floats, int]):
         self.observation_space = Box(-np.inf, np.inf, (self._encode.size + self._runner.actions,))
         self.action_space = Discrete(self._runner.actions)
 
-    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Floats, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Floats32, dict[str, Any]]:
         super().reset(seed=seed)
         self._runner.reset(self._runner.episode + 1)
         return self._observation(), {}
 
-    def step(self, action: int) -> tuple[Floats, float, bool, bool, dict[str, Any]]:
+    def step(self, action: int) -> tuple[Floats32, float, bool, bool, dict[str, Any]]:
         outcome = self._runner.step(int(action))
         return self._observation(), *outcome, {}
 
     def close(self) -> None:
         self._runner.env.close()
 
-    def _observation(self) -> Floats:
+    def _observation(self) -> Floats32:
         inputs = self._encode(self._runner.observation[None], np.empty((1, self._encode.size), np.float32))
         return np.concatenate([inputs[0], self._runner.mask])
 
@@ -65,7 +65,7 @@ class MaskedModule(DefaultDQNTorchRLModule):
         values: Any = super()._qf_forward_helper({Columns.OBS: inputs}, encoder, head)[QF_PREDS]
         return {QF_PREDS: values.masked_fill(mask == 0, -np.inf)}
 
-    def flat_parameters(self) -> Floats:
+    def flat_parameters(self) -> Floats32:
         """The online network, in the order of `fedrl.networks.layers`."""
         heads = [self.af, self.vf] if self.uses_dueling else [self.af]
         weights, biases = zip(*(head.parameters() for head in heads), strict=True)

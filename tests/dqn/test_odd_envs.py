@@ -121,7 +121,9 @@ def test_a_new_unit_leaves_the_values_as_they_were(dueling):
     model, learner = agent.model, agent.learner
     networks, unit = (model.network, learner.target.network), model.features.output_unit
     before = np.array([values(model, 0, network) for network in networks])
-    learner.remember(0, -1e6, False, np.zeros(1, int), None)
+    for _ in range(3):
+        assert model.features.output_unit == unit
+        learner.remember(0, -1e6, False, np.zeros(1, int), None)
     assert model.features.output_unit > 1e4 * unit
     assert np.array([values(model, 0, network) for network in networks]) == pytest.approx(before, rel=1e-4)
     assert not len(learner.target.get_state()["slots"])
@@ -177,18 +179,19 @@ def test_a_mask_in_the_observation_is_honoured_everywhere():
 
 
 @pytest.mark.parametrize("value", [300, -1, 0.5])
-def test_an_observation_that_the_replay_cannot_hold_is_refused(value):
+def test_an_observation_outside_its_bounds_is_stored_exactly(value):
     def env(value):
         return Still(Box(0, 100, (1,), np.int64), np.array([value]))
 
-    with pytest.raises(InputError, match="outside its observation space"):
-        collected(env(value), 1)
-    agent = collected(env(1), 1)
+    assert collected(env(value), 110).learner.replay.observations[0] == value
+    agent = collected(env(1), 110)
+    replay, first = agent.learner.replay, agent.learner.replay.written
     runner = FastDQNEnvRunner(
         config=config(env), env_creator=lambda _: env(value), worker_index=1, seed=0, stream=1
     )
-    with pytest.raises(InputError, match="outside its observation space"):
-        next(feed(agent, runner.sample()))
+    list(feed(agent, runner.sample()))
+    assert replay.observations[first - 1 : first + 1, 0].tolist() == [1, value]
+    assert value in agent.learner._batch.observations
 
 
 @pytest.mark.parametrize("space", [Box(0, 1, (1,), np.float16), Box(-HUGE, HUGE, (1,), np.float64)])
@@ -269,13 +272,14 @@ def test_the_best_policy_is_ranked_again_on_another_number_of_episodes(tmp_path)
     assert fedrl.resume(tmp_path / str(better), overrides=overrides).policy_from == 20
 
 
-def test_bounds_are_no_part_of_the_spaces_but_a_replay_must_hold_what_was_stored():
+def test_bounds_are_no_part_of_the_spaces_and_a_replay_holds_what_was_stored():
     def agent(high, value):
         return collected(Still(Box(0, high, (1,), np.int64), np.array([value])), 1)
 
     state, wide = agent(9, 7).get_state(), agent(999, 300)
-    with pytest.raises(InputError, match="holds observations of int16, and this env's are uint8"):
-        agent(9, 7).set_state(wide.get_state())
+    narrow = agent(9, 7)
+    narrow.set_state(wide.get_state())
+    assert narrow.learner.replay.observations[0] == 300
     state["episode"]["spaces"] = state["episode"]["spaces"].replace("of shape", "of uint8 with shape")
     wide.set_state(state)
     assert wide.learner.replay.observations[0] == 7

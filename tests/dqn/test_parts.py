@@ -30,10 +30,23 @@ def test_the_td_rule_by_hand_and_by_autograd(huber):
     q, actions = floats([[9, 3.5, 9], [0, 9, 9], [9, 9, 20]]), np.array([1, 0, 2], np.uint32)
     chooser, target = floats([[5, 1, 2]] * 3), floats([[100, 50, 4]] * 3)
     valid = np.array([[False, True, True]] * 3)
-    rewards, lives = floats([[10, 20], [10, 20], [10, 77]]), np.array([[1, 1], [1, 0], [1, -1]], np.int8)
+    rewards, step_types = floats([[10, 20], [10, 20], [10, 77]]), np.array([[1, 1], [1, 0], [1, -1]], np.int8)
     weights, errors, gradient = floats([1, 0.5, 2]), np.empty(3, np.float32), np.empty((3, 3), np.float32)
     loss = td_gradient(
-        q, chooser, target, valid, actions, rewards, lives, weights, 0.5, 0.1, huber, errors, gradient
+        q,
+        chooser,
+        target,
+        valid,
+        actions,
+        rewards,
+        step_types,
+        weights,
+        0.5,
+        0.1,
+        99.0,
+        huber,
+        errors,
+        gradient,
     )
 
     # The chooser's best valid action is worth 4. Row 1 terminates, and row 2 has one step only.
@@ -69,7 +82,7 @@ def test_the_ring_agrees_with_a_list_of_episodes():
                 )
                 assert batch.actions[row] == steps[first][0]
                 assert batch.rewards[row, : len(chain)].tolist() == [steps[s][1] for s in chain]
-                assert batch.lives[row].tolist() == [not steps[s][2] for s in chain] + [NO_STEP] * (
+                assert batch.step_types[row].tolist() == [not steps[s][2] for s in chain] + [NO_STEP] * (
                     3 - len(chain)
                 )
                 assert laters[row] == first + len(chain)
@@ -123,7 +136,7 @@ def test_hindsight_of_one_step_aims_at_the_next_state_and_terminates(her):
     batch, achieved, desired = relabelled(collected(env, 50, her=her, her_goals=10**9))
     assert (achieved == desired).all()
     assert not batch.rewards.any()
-    assert not batch.lives.any()
+    assert not batch.step_types.any()
 
 
 class Walk(gym.Env):
@@ -167,7 +180,7 @@ def test_hindsight_takes_no_goal_from_another_episode(her):
             (achieved[:, 1] == 7) & (achieved[:, 0] % 2 == 1),
         )
         assert (batch.rewards[:, 0] == reached - 1).all()
-        assert (batch.lives[:, 0] == ~(reached | crashed)).all()
+        assert (batch.step_types[:, 0] == ~(reached | crashed)).all()
         assert her != "final" or set(desired[new, 1]) <= {7, step % 7}
         offsets |= set(desired[new, 1] - achieved[new, 1])
     assert offsets == set(range(-6 if her == "episode" else 0, 7))
@@ -178,7 +191,7 @@ def test_hindsight_relabels_each_of_n_steps():
     for row in range(500):
         times = batch.observations[row, 1] + 1 + np.arange(3)
         exists, reached = times <= 7, times == desired[row, 1]
-        assert batch.lives[row].tolist() == np.where(exists, ~reached, NO_STEP).tolist()
+        assert batch.step_types[row].tolist() == np.where(exists, ~reached, NO_STEP).tolist()
         assert (batch.rewards[row] == reached - 1)[exists].all()
 
 
@@ -193,7 +206,7 @@ def test_an_env_with_no_compute_terminated_shows_that_goals_end_it():
     env = gym.make("fedrl/BitFlip-v0", bits=3)
     del env.unwrapped.compute_terminated
     batch, achieved, desired = relabelled(collected(env, 200, her="future"))
-    assert (batch.lives[:, 0] == (achieved != desired).any(axis=1)).all()
+    assert (batch.step_types[:, 0] == (achieved != desired).any(axis=1)).all()
 
 
 def test_hindsight_needs_goals():
@@ -248,7 +261,9 @@ def test_epsilon_schedules():
 def test_inputs_are_one_hot_and_scaled_alike_in_training_and_in_a_policy():
     layout = Layout.of(probes.Cue.observation_space)
     flat = layout.flatten({"box": np.full((2, 2), 1001.0), "pair": ([6, -1], [0, 1])})
-    features, expected = Features.scaled(layout), [1, 1, 1, 1, 0, 1, 0, 1, 0, -1, 1]
+    shift, scale = np.array([1000] * 4 + [5, -1, 0.5, 0.5]), np.array([1] * 6 + [2, 2], np.float32)
+    features = Features(Features.unscaled(layout).categories, shift, scale)
+    expected = [1, 1, 1, 1, 0, 1, 0, 1, 0, -1, 1]
     assert features(flat).tolist() == expected
     assert Encoder(features)(flat[None], np.empty((1, 11), np.float32)).tolist() == [expected]
     pairs = Encoder(features, listed=True)(flat[None], np.empty((1, 16), np.float32)).reshape(8, 2)

@@ -50,15 +50,15 @@ def test_fragments_cut_episodes_without_joining_strangers():
     restored.set_state(agent.get_state())
     restored.collect(80)
     replay = restored.learner.replay
-    steps = np.flatnonzero(replay.lives[: replay.size] != NO_STEP)
+    steps = np.flatnonzero(replay.step_types[: replay.size] != NO_STEP)
     assert (replay.observations[steps + 1] - replay.observations[steps]).tolist() == [[1]] * 80
 
 
 def test_masks_and_ends_reach_the_replay():
     replay = fed_agent(config("Forbidden-v0"), 10)[0].learner.replay
-    stored, steps = slice(replay.size), np.flatnonzero(replay.lives[: replay.size] != NO_STEP)
+    stored, steps = slice(replay.size), np.flatnonzero(replay.step_types[: replay.size] != NO_STEP)
     np.testing.assert_array_equal(replay.invalid[stored, 0], replay.observations[stored, 0] == 1)
-    np.testing.assert_array_equal(replay.lives[steps] == 0, replay.actions[steps] == 0)
+    np.testing.assert_array_equal(replay.step_types[steps] == 0, replay.actions[steps] == 0)
 
 
 def test_hindsight_gets_whole_episodes():

@@ -95,8 +95,7 @@ class DQNAgent:
             learner.hindsight.check_reward(reward)
         self.steps = steps = self.steps + 1
         if steps % settings.train_every == 0 and steps >= (settings.learning_starts or 0):
-            if not learner.updates and not self._adopted:
-                learner.fit_scales()
+            learner.check_scales(self._adopted)
             span = settings.lr_steps or 1
             progress = steps / span if steps < span else 1.0
             for _ in range(settings.updates):

@@ -10,12 +10,13 @@ from fedrl.algorithms.dqn.settings import DQNSettings
 from fedrl.core.env_runner import EnvRunner
 from fedrl.core.features import Features
 from fedrl.core.model import Model
+from fedrl.core.scaling import initial_features
 from fedrl.tabular.q_learning import choose
 
 
 def q_model(settings: DQNSettings, runner: EnvRunner, seed: int) -> Model:
     layout = runner.layout
-    features = Features.scaled(layout) if settings.scale_inputs else Features.unscaled(layout)
+    features = initial_features(layout) if settings.scale_inputs else Features.unscaled(layout)
     return Model(settings, layout, features, runner.actions, seed, settings.dueling)
 
 

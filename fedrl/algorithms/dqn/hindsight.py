@@ -40,7 +40,7 @@ class Hindsight:
         slot = replay.newest - 1
         self.length += 1
         fatal = False
-        if replay.lives[slot] == TERMINATES:
+        if replay.step_types[slot] == TERMINATES:
             last = replay.observations[[replay.newest]]
             fatal = not self.goals.met(
                 last[:, self._achieved], last[:, self._desired], replay.actions[[slot]]
@@ -81,14 +81,14 @@ class Hindsight:
             key,
             update,
             batch.slots,
-            batch.lives,
+            batch.step_types,
             batch.observations,
         )
         if len(actions):
             rewards = self.goals.reward(achieved, desired, actions).astype(np.float32, copy=False)
             met = self.goals.met(achieved, desired, actions) if self.ends_at_goal else np.zeros(len(actions))
             _revalue(
-                places, rewards, met.astype(np.bool_, copy=False), self.fatal, batch.rewards, batch.lives
+                places, rewards, met.astype(np.bool_, copy=False), self.fatal, batch.rewards, batch.step_types
             )
 
     def get_state(self) -> dict[str, Any]:
@@ -119,7 +119,7 @@ def _new_goals(
     key: Any,
     update: int,
     slots: Any,
-    lives: Any,
+    step_types: Any,
     observations: Any,
 ) -> tuple[Any, Any, Any, Any]:
     """Write new goals into `observations`, and list each step whose reward and ending must be found again.
@@ -127,7 +127,7 @@ def _new_goals(
     A step is listed with its place (row, step, slot), its action, the goal that it achieved, and the new one.
     """
     newest, open_length, achieved_at, desired_at, desired_end = positions
-    capacity, width, (size, n_step) = len(stored), desired_end - desired_at, lives.shape
+    capacity, width, (size, n_step) = len(stored), desired_end - desired_at, step_types.shape
     stream = random_bits(~np.uint64(key), update)
     places, taken = np.empty((size * n_step, 3), np.uint64), np.empty(size * n_step, actions.dtype)
     goals = np.empty((2, size * n_step, width), stored.dtype)
@@ -147,7 +147,7 @@ def _new_goals(
         _copy(goal, observations[row, desired_at:desired_end])
         _copy(goal, observations[size + row, desired_at:desired_end])
         for step in range(n_step):
-            if lives[row, step] != NO_STEP:
+            if step_types[row, step] != NO_STEP:
                 at = (slot + step) % capacity
                 places[count, 0], places[count, 1], places[count, 2], taken[count] = (
                     row,
@@ -164,12 +164,12 @@ def _new_goals(
 
 
 @njit(cache=True)
-def _revalue(places: Any, paid: Any, met: Any, fatal: Any, rewards: Any, lives: Any) -> None:
+def _revalue(places: Any, paid: Any, met: Any, fatal: Any, rewards: Any, step_types: Any) -> None:
     if not len(places) == len(paid) == len(met):
         raise ValueError("The env's compute_reward or compute_terminated gave another number of results.")
     for entry in range(len(places)):
         row, step, slot = places[entry]
-        rewards[row, step], lives[row, step] = paid[entry], not (met[entry] or fatal[slot])
+        rewards[row, step], step_types[row, step] = paid[entry], not (met[entry] or fatal[slot])
 
 
 @njit(cache=True, inline="always")

@@ -14,18 +14,22 @@ from fedrl.algorithms.dqn.goals import Goals
 from fedrl.algorithms.dqn.hindsight import Hindsight
 from fedrl.algorithms.dqn.priorities import Priorities
 from fedrl.algorithms.dqn.replay import Batch, Replay
+from fedrl.algorithms.dqn.scales import RETURN_SIZE, REWARD_LIMIT, reward_units, sample_observations
 from fedrl.algorithms.dqn.settings import DQNSettings
 from fedrl.algorithms.dqn.target import Target
 from fedrl.algorithms.dqn.td import td_gradient
+from fedrl.core.encoding import OUTLIER
 from fedrl.core.features import Features
 from fedrl.core.model import Model
+from fedrl.core.scaling import fitted, initial_features, only_woken
 from fedrl.errors import InputError, RunError
 from fedrl.tabular.sampling import random_bits
 
-RETURN_SIZE = 4.0  # of early returns, as the network sees them
-_FAR_ABOVE = 30  # times an early return: a reward this large raises the unit
 _LOOK_UP_COST = 100_000  # of a batch of remembered target values, in multiplications
-_RELABELLED_BATCHES = 100  # that are searched for such a reward
+_RELABELLED_BATCHES = 100  # that are searched for a reward that dwarfs the unit
+_RISE, _FALL = 8, 30  # the factors by which the unit must be off to be replaced
+_FEW = 128  # observations, whose fit is made afresh at each check
+_LONGEST_GAP = 5000  # observations between two checks of the scales
 
 Mask = NDArray[np.bool_] | None
 
@@ -46,6 +50,9 @@ class Learner:
                 remember = _worth_remembering(settings, replay, len(self.network.get_parameters()))
                 self.target = Target(self.network, replay, remember)
         self.updates = 0
+        self.checked = 0
+        """How many observations had been stored at the last check of the scales."""
+        self._reward_limit = REWARD_LIMIT if settings.scale_rewards and not settings.her else math.inf
         self._key = np.uint64(random_bits(seed, 1))
         self.settings = cast(DQNSettings, SimpleNamespace(**dict(settings)))
         """The fields alone, which a plain object gives several times faster."""
@@ -77,19 +84,33 @@ class Learner:
             self.priorities.clear(replay.newest)
         if self.hindsight:
             self.hindsight.note_step()
-        if self.updates:
-            self._make_room_for(abs(reward))
+        if self.updates and abs(reward) > REWARD_LIMIT * self.model.encode.features.output_unit:
+            self._follow_rewards(abs(reward))
 
-    def fit_scales(self) -> None:
-        """From the steps so far, bring the network's inputs and the values that it must give near to 1."""
-        settings, replay, features = self.settings, self.replay, self.model.features
+    def check_scales(self, adopted: bool) -> None:
+        """Keep the network's inputs, and the values that it must give, near to 1. Call it before updates.
+
+        The first fit sets the features of an untrained network, unless its weights were `adopted`.
+        """
+        model, replay, settings = self.model, self.replay, self.settings
+        new = replay.written - self.checked
+        if new <= self.checked // 4 and new < _LONGEST_GAP:
+            return
+        afresh = not adopted and (not self.updates or replay.written < _FEW)
+        self.checked, features = replay.written, model.features
         if settings.scale_inputs:
-            features = Features.scaled(self.model.layout, replay.observations[: replay.size])
-        if settings.scale_rewards:
-            features = replace(
-                features, output_unit=replay.typical_return(settings.gamma) / RETURN_SIZE or 1.0
-            )
-        self.model.set_features(features)
+            old = initial_features(model.layout) if afresh else features
+            if not model.layout.categorical.all():
+                features = fitted(model.layout, old, sample_observations(replay, old, new, self._key))
+            if not afresh and not model.can_rescale:
+                features = only_woken(old, features) or old
+        if afresh:
+            unit = reward_units(replay, settings.gamma)[0] if settings.scale_rewards else 1.0
+            self._change(replace(features, output_unit=unit or 1.0), keep_values=False)
+            return
+        if features is not model.features:
+            self._change(features, keep_values=True)
+        self._follow_rewards()
 
     def update(self, progress: float) -> float:
         """One step of Adam on one batch, `progress` of the way through the schedules. Returns the loss."""
@@ -103,8 +124,10 @@ class Learner:
         if self.hindsight:
             self.hindsight.relabel(batch, self._key, self.updates)
             if self.updates < _RELABELLED_BATCHES:  # they hold rewards that the env may never have paid
-                self._make_room_for(float(np.abs(batch.rewards).max()))
-        self.model.encode(batch.observations, self._inputs)
+                self._follow_rewards(float(np.abs(batch.rewards).max()))
+        encode = self.model.encode
+        encode(batch.observations, self._inputs)
+        trust = self._trust() if encode.outlying and settings.scale_inputs else None
 
         values = target.values(batch, self._later) if target else network.predict(self._later)
         chooser = network.predict(self._later) if target and settings.double else values
@@ -115,10 +138,11 @@ class Learner:
             batch.valid,
             batch.actions,
             batch.rewards,
-            batch.lives,
-            batch.weights,
+            batch.step_types,
+            batch.weights if trust is None else batch.weights * trust,
             settings.gamma,
-            1 / self.model.encode.features.output_unit,
+            1 / encode.features.output_unit,
+            self._reward_limit,
             settings.loss == "huber",
             self._errors,
             self._gradient,
@@ -130,27 +154,48 @@ class Learner:
 
         self.updates += 1
         if self.priorities:
-            self.priorities.update(batch, self._errors)
+            self.priorities.update(batch, self._errors if trust is None else self._errors * trust)
         if target and self.updates % settings.target_every == 0:
             target.polyak_update(network, settings.tau)
         return loss
 
     def get_state(self) -> dict[str, Any]:
-        return {"updates": self.updates, **{name: part.get_state() for name, part in self._parts().items()}}
+        parts = {name: part.get_state() for name, part in self._parts().items()}
+        return {"updates": self.updates, "checked": self.checked, **parts}
 
     def set_state(self, state: dict[str, Any]) -> None:
-        self.updates = state["updates"]
+        self.updates, self.checked = state["updates"], state.get("checked", 0)
         for name, part in self._parts().items():
             part.set_state(state[name])
 
-    def _make_room_for(self, reward: float) -> None:
-        """A reward that dwarfs the early returns takes their place as the unit."""
-        unit, target = reward / RETURN_SIZE, self.target
-        if unit > _FAR_ABOVE * self.model.encode.features.output_unit and self.settings.scale_rewards:
-            features = replace(self.model.features, output_unit=unit)
-            self.model.rescale(features, *([target.network] if target else []))
-            if target:
-                target.forget_all()
+    def _follow_rewards(self, latest: float = 0.0) -> None:
+        """Change the unit if the rewards are far from it. Hindsight's are computed, so one is enough."""
+        if not self.settings.scale_rewards:
+            return
+        features = self.model.features
+        if self.hindsight:
+            unit, least = 0.0, latest / RETURN_SIZE
+        else:
+            unit, least = reward_units(self.replay, self.settings.gamma)
+        if least > _RISE * features.output_unit:
+            self._change(replace(features, output_unit=least), keep_values=True)
+        elif 0 < unit < features.output_unit / _FALL:
+            # The values shrink with the rewards, and the greedy policy stays.
+            self._change(replace(features, output_unit=unit), keep_values=False)
+
+    def _change(self, features: Features, keep_values: bool) -> None:
+        if keep_values:
+            self.model.rescale(features, *([self.target.network] if self.target else []))
+        else:
+            self.model.set_features(features)
+        if self.target:
+            self.target.forget_all()
+
+    def _trust(self) -> NDArray[np.float32]:
+        """A weight for each row of the batch, with which a huge input cannot make a huge gradient."""
+        numbers = self._inputs[:, 1::2] if self.model.encode.listed else self._inputs
+        peaks = np.abs(numbers).max(axis=1).reshape(2, -1).max(axis=0).clip(OUTLIER, None)
+        return np.asarray((OUTLIER / peaks) ** (1 if self.settings.loss == "huber" else 2), np.float32)
 
     def _parts(self) -> dict[str, Any]:
         names = ("network", "replay", "target", "priorities", "hindsight")

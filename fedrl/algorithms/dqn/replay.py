@@ -1,13 +1,11 @@
 """The replay buffer: a ring of observations, each stored once, with the step that was taken from it."""
 
-import math
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fedrl.compiling import lean
-from fedrl.errors import InputError
 from fedrl.tabular.sampling import random_bits, uniform
 
 NO_STEP = -1
@@ -25,22 +23,24 @@ class Batch:
         self.valid = np.ones((size, replay.n_actions), np.bool_)
         self.actions = np.zeros(size, np.uint32)
         self.rewards = np.zeros((size, n_step), np.float32)
-        self.lives = np.zeros((size, n_step), np.int8)
+        self.step_types = np.zeros((size, n_step), np.int8)
         self.weights = np.ones(size, np.float32)
 
 
 class Replay:
-    """The step from slot i leads to slot i + 1. Memory is taken as the ring fills."""
+    """The step from slot i leads to slot i + 1. Memory is taken as the ring fills.
+
+    Observations are stored exactly: `dtype` widens when one does not fit it.
+    """
 
     def __init__(self, capacity: int, columns: int, dtype: str, n_actions: int) -> None:
         self.capacity, self.n_actions = capacity, n_actions
         self.observations = np.zeros((capacity, columns), dtype)
         self.actions = np.zeros(capacity, np.int32)
         self.rewards = np.zeros(capacity, np.float32)
-        self.lives = np.zeros(capacity, np.int8)
+        self.step_types = np.zeros(capacity, np.int8)
         self.invalid = np.zeros((0, n_actions), np.bool_)
         """Empty until an env gives a mask."""
-        self._integers = self.observations.dtype.kind != "f"
         self.written = 0
         self.newest = capacity - 1
 
@@ -52,11 +52,12 @@ class Replay:
         """Store an observation that no stored step leads to."""
         self.newest = slot = self.written % self.capacity
         self.written += 1
-        if not self._integers:
+        if observation.dtype is self.observations.dtype:
             self.observations[slot] = observation
         elif not _store_exactly(observation, self.observations, slot):
-            raise InputError(f"The env's observation {observation!s:.200} is outside its observation space.")
-        self.lives[slot] = NO_STEP
+            self._widen(observation.dtype)
+            self.observations[slot] = observation
+        self.step_types[slot] = NO_STEP
         if mask is not None:
             if not len(self.invalid):
                 self.invalid = np.zeros((self.capacity, self.n_actions), np.bool_)
@@ -75,57 +76,55 @@ class Replay:
         """Store the step from the newest observation, and the observation that it led to."""
         slot = self.newest
         self.actions[slot], self.rewards[slot] = action, reward
-        self.lives[slot] = TERMINATES if terminated else GOES_ON
+        self.step_types[slot] = TERMINATES if terminated else GOES_ON
         self.begin(observation, mask)
 
     def draw(self, batch: Batch, key: np.uint64, update: int) -> None:
         """Choose the batch's slots uniformly. At least one step must be stored."""
-        _draw(self.lives, self.written, key, update, batch.slots)
+        _draw(self.step_types, self.written, key, update, batch.slots)
 
     def gather(self, batch: Batch) -> None:
+        if batch.observations.dtype is not self.observations.dtype:
+            batch.observations = np.zeros(batch.observations.shape, self.observations.dtype)
         _gather(
             self.observations,
             self.actions,
             self.rewards,
-            self.lives,
+            self.step_types,
             batch.slots,
             batch.observations,
             batch.actions,
             batch.rewards,
-            batch.lives,
+            batch.step_types,
         )
         if len(self.invalid):
             _gather_masks(self.invalid, batch.slots, batch.valid)
 
-    def typical_return(self, gamma: float) -> float:
-        """The root mean square of the stored steps' discounted rewards-to-go."""
-        to_go = squares = steps = 0.0
-        for age in range(self.size):
-            slot = self.newest - age
-            to_go = self.rewards.item(slot) + gamma * to_go if self.lives[slot] != NO_STEP else 0.0
-            squares, steps = squares + to_go * to_go, steps + (self.lives.item(slot) != NO_STEP)
-        return math.sqrt(squares / steps)
-
     def get_state(self) -> dict[str, Any]:
-        arrays = {name: getattr(self, name)[: self.size] for name in _ARRAYS}
+        arrays = {key: getattr(self, name)[: self.size] for key, name in _STORED.items()}
         return {"written": self.written, **arrays}
 
     def set_state(self, state: dict[str, Any]) -> None:
-        if not np.can_cast(stored := state["observations"].dtype, own := self.observations.dtype):
-            raise InputError(f"The checkpoint holds observations of {stored}, and this env's are {own}.")
+        self._widen(state["observations"].dtype)
         self.written = state["written"]
         self.newest = (self.written - 1) % self.capacity
         self.invalid = np.zeros((self.capacity if len(state["invalid"]) else 0, self.n_actions), np.bool_)
-        for name in _ARRAYS:
-            getattr(self, name)[: self.size] = state[name]
+        for key, name in _STORED.items():
+            getattr(self, name)[: self.size] = state[key]
+
+    def _widen(self, dtype: np.dtype[Any]) -> None:
+        narrow = self.observations
+        if (wide := np.promote_types(narrow.dtype, dtype)) != narrow.dtype:
+            self.observations = np.zeros(narrow.shape, wide)
+            self.observations[: self.size] = narrow[: self.size]
 
 
-_ARRAYS = ("observations", "actions", "rewards", "lives", "invalid")
+_STORED = {name: name for name in ("observations", "actions", "rewards", "invalid")} | {"lives": "step_types"}
+"""The arrays, by their keys in a checkpoint."""
 
 
 @lean
 def _store_exactly(observation: Any, stored: Any, slot: int) -> bool:
-    """The ring's integers are only as wide as the space's bounds need."""
     if len(observation) != stored.shape[1]:
         return False
     exact = True
@@ -136,12 +135,12 @@ def _store_exactly(observation: Any, stored: Any, slot: int) -> bool:
 
 
 @lean
-def _draw(lives: Any, written: int, key: Any, update: int, slots: Any) -> None:
-    stream, size = random_bits(key, update), min(written, len(lives))
+def _draw(step_types: Any, written: int, key: Any, update: int, slots: Any) -> None:
+    stream, size = random_bits(key, update), min(written, len(step_types))
     row = counter = 0
     while row < slots.shape[1]:
         slots[0, row] = slot = int(uniform(stream, counter) * size)
-        row += lives[slot] != NO_STEP
+        row += step_types[slot] != NO_STEP
         counter += 1
 
 
@@ -150,24 +149,24 @@ def _gather(
     observations: Any,
     actions: Any,
     rewards: Any,
-    lives: Any,
+    step_types: Any,
     slots: Any,
     out_observations: Any,
     out_actions: Any,
     out_rewards: Any,
-    out_lives: Any,
+    out_types: Any,
 ) -> None:
-    (size, n_step), last = out_rewards.shape, np.uint64(len(lives) - 1)
+    (size, n_step), last = out_rewards.shape, np.uint64(len(step_types) - 1)
     for row in range(size):
         first = slot = np.uint64(slots[0, row])
         out_actions[row] = actions[slot]
         # No address depends on an earlier load, so the loads overlap.
         ahead, going = first, True
         for step in range(n_step):
-            going &= lives[ahead] != NO_STEP
-            out_rewards[row, step], out_lives[row, step] = (
+            going &= step_types[ahead] != NO_STEP
+            out_rewards[row, step], out_types[row, step] = (
                 going * rewards[ahead],
-                going * (lives[ahead] + 1) - 1,
+                going * (step_types[ahead] + 1) - 1,
             )
             ahead = np.uint64(0) if ahead == last else ahead + np.uint64(1)
             slot = ahead if going else slot

@@ -20,10 +20,11 @@ def td_gradient(
     valid: Any,
     actions: Any,
     rewards: Any,
-    lives: Any,
+    step_types: Any,
     weights: Any,
     gamma: float,
     per_reward: float,
+    reward_limit: float,
     huber: bool,
     errors: Any,
     gradient: Any,
@@ -31,24 +32,25 @@ def td_gradient(
     """The weighted mean loss. Fills in the `errors` Q - y, and the loss's `gradient` with respect to `q`.
 
     `q`, `chooser`, `target` and `valid` are (batch, actions), the last three at s_n. `rewards` is (batch, n).
-    `lives` is 1 after a step that goes on, 0 after one that terminates, and -1 past the steps that exist.
-    `per_reward` is what a reward of 1 comes to in the units of the Q-values.
+    `step_types` is 1 after a step that goes on, 0 after one that terminates, and -1 past the last step.
+    `per_reward` is what a reward of 1 comes to in the units of the Q-values, where rewards are clipped to
+    within `reward_limit`.
     """
     batch, n_actions = q.shape
     total = 0.0
     for row in range(batch):
         y, discount = 0.0, 1.0
         for step in range(rewards.shape[1]):
-            if lives[row, step] >= 0:
-                y += discount * rewards[row, step]
-                discount *= gamma * lives[row, step]
+            if step_types[row, step] >= 0:
+                y += discount * min(max(rewards[row, step] * per_reward, -reward_limit), reward_limit)
+                discount *= gamma * step_types[row, step]
         best, future = -np.inf, 0.0
         for action in range(n_actions):
             gradient[row, action] = 0
             better = valid[row, action] & (chooser[row, action] > best)
             best = chooser[row, action] if better else best
             future = target[row, action] if better else future
-        error = q[row, actions[row]] - (y * per_reward + discount * future)
+        error = q[row, actions[row]] - (y + discount * future)
 
         slope = min(max(error, -1.0), 1.0) if huber else 2 * error
         total += weights[row] * (slope * (error - slope / 2) if huber else error * error)

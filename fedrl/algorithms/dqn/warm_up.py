@@ -6,6 +6,7 @@ from fedrl.algorithms.dqn.agent import DQNAgent
 from fedrl.algorithms.dqn.behaviour import explore, q_model
 from fedrl.algorithms.dqn.goals import Goals
 from fedrl.algorithms.dqn.learner import Learner
+from fedrl.algorithms.dqn.scales import reward_units
 
 
 def warm_up(agent: DQNAgent) -> None:
@@ -16,6 +17,7 @@ def warm_up(agent: DQNAgent) -> None:
     learner = Learner(settings, model, 0, Goals(runner.env) if settings.her else None)
     action = explore(model, runner, 0.0, np.uint64(2**63), 0)
     learner.begin(runner.observation, None)
-    learner.remember(action, 0.0, False, runner.observation, None)
+    learner.remember(action, 1.0, False, runner.observation, None)
     learner.begin(runner.observation, None)
+    reward_units(learner.replay, settings.gamma)
     learner.update(0.0)
