@@ -5,7 +5,9 @@ Tuning used seeds below 100. A row's `seconds` are those of whole commands, whic
 
 import argparse
 import math
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
 from statistics import median
 from typing import Any
 
@@ -115,8 +117,30 @@ def untuned(seeds: range) -> Iterator[Row]:
         yield row(" ".join([env, *args]), measure, column(with_defaults(env, args, 100_000, seeds), measure))
 
 
+def on_grid(env: str, seeds: range, *overrides: str) -> list[float]:
+    """The defaults' returns on an env of `grid_envs.py`."""
+    job = {
+        "env": {"id": f"grid_envs:{env}"},
+        "algorithm": {"name": "dqn"},
+        "evaluation": {"final_episodes": 100},
+    }
+    path = os.pathsep.join(filter(None, [str(Path(__file__).resolve().parent), os.environ.get("PYTHONPATH")]))
+    results = [fedrl_train(job, f"seed={seed}", *overrides, env={"PYTHONPATH": path}) for seed in seeds]
+    return column(results, "eval_return")
+
+
+def grids(seeds: range) -> Iterator[Row]:
+    returns = on_grid("DoorKey-v0", seeds, "stop.eval_return=0.95")
+    solved = sum(value >= 0.9 for value in returns) >= 0.8 * len(returns)
+    yield row("MiniGrid DoorKey-5x5", "return", returns, "0.9 on 4 seeds in 5", solved)
+    unscaled = on_grid("Breakout-v0", seeds, "algorithm.scale_inputs=false")
+    yield row("MinAtar Breakout, `scale_inputs: false`", "return", unscaled)
+    returns = on_grid("Breakout-v0", seeds)
+    yield row("MinAtar Breakout", "return", returns, "the median above", median(returns) >= median(unscaled))
+
+
 PARTS: dict[str, Callable[[range], Iterator[Row]]] = {
-    part.__name__: part for part in (bitflip, scheduling, banana, defaults, untuned)
+    part.__name__: part for part in (bitflip, scheduling, banana, defaults, untuned, grids)
 }
 
 

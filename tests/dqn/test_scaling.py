@@ -213,7 +213,7 @@ def picture(point, step):
     ids="codes planes picture integers loose unbounded wakes grows early-glitch late-glitch".split(),
 )
 def test_each_kind_of_input_is_learnt(space, show):
-    assert share_right(trained(Quadrant(space, show))) == 1
+    assert share_right(trained(Quadrant(space, show), 5000)) == 1
 
 
 def test_inputs_are_learnt_with_no_steps_before_the_first_update():
@@ -252,6 +252,14 @@ def test_a_lasting_change_of_the_rewards_size_is_followed(factor):
     assert share_right(agent) == 1
 
 
+def test_a_rare_reward_is_one_unit_and_is_not_lost_on_hubers_loss():
+    """One step in 50 pays 5, whatever is done, so each is worth 0.1 at gamma 0."""
+    env = Quadrant(reals(1), lambda *_: [0], lambda _, step: 5.0 * (step % 50 == 0))
+    model = trained(env, gamma=0, n_step=1).model
+    assert model.features.output_unit == 5
+    assert model.saved(None)(model.layout, np.zeros(1)).mean() == pytest.approx(0.1, rel=0.3)
+
+
 def test_a_state_with_scaling_by_bounds_and_no_record_of_checks_goes_on():
     def env():
         return Quadrant(reals(2, -1e4, 1e4), lambda point, _: point)
@@ -259,7 +267,7 @@ def test_a_state_with_scaling_by_bounds_and_no_record_of_checks_goes_on():
     state, agent = trained(env(), 300).get_state(), trained(env(), 1)
     del state["learner"]["checked"]
     state["features"] |= {"shift": np.zeros(2, np.float32), "scale": np.full(2, 1e-4, np.float32)}
-    agent = DQNAgent(agent.settings.model_copy(update={"lr_steps": 3000}), env(), 0)
+    agent = DQNAgent(agent.settings.model_copy(update={"lr_steps": 6000}), env(), 0)
     agent.set_state(state)
-    agent.collect(3000)
+    agent.collect(6000)
     assert share_right(agent) == 1

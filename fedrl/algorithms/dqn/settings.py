@@ -88,9 +88,9 @@ class DQNSettings(NetworkSettings):
     her_goals: PositiveInt = 4
     """Relabelled transitions for each one that keeps its goal."""
     scale_inputs: bool = True
-    """Centre and scale the network's inputs, by their bounds and the steps before `learning_starts`."""
+    """Centre and scale the network's inputs by what is observed. Declared bounds play no part."""
     scale_rewards: bool = True
-    """Learn values in units of a typical return before `learning_starts`. The loss is in those units too."""
+    """Learn values in a unit that follows the size of the rewards. The loss is in that unit too."""
 
     def needs_ray(self, resources: Resources) -> bool:
         return resources.env_runners > 0
