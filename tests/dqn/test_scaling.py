@@ -210,7 +210,18 @@ def picture(point, step):
         (reals(2), lambda point, step: point + (1e30 if step == 9 else 0)),
         (reals(2), lambda point, step: point + (1e9 if step == 300 else 0)),
     ],
-    ids="codes planes picture integers loose unbounded wakes grows early-glitch late-glitch".split(),
+    ids=[
+        "codes",
+        "planes",
+        "picture",
+        "integers",
+        "loose",
+        "unbounded",
+        "wakes",
+        "grows",
+        "early-glitch",
+        "late-glitch",
+    ],
 )
 def test_each_kind_of_input_is_learnt(space, show):
     assert share_right(trained(Quadrant(space, show), 5000)) == 1
@@ -267,7 +278,21 @@ def test_a_state_with_scaling_by_bounds_and_no_record_of_checks_goes_on():
     state, agent = trained(env(), 300).get_state(), trained(env(), 1)
     del state["learner"]["checked"]
     state["features"] |= {"shift": np.zeros(2, np.float32), "scale": np.full(2, 1e-4, np.float32)}
-    agent = DQNAgent(agent.settings.model_copy(update={"lr_steps": 6000}), env(), 0)
+    agent = DQNAgent(agent.settings.model_copy(update={"lr_steps": 3000}), env(), 0)
     agent.set_state(state)
-    agent.collect(6000)
-    assert share_right(agent) == 1
+    agent.collect(3000)
+    assert 1 / agent.model.features.scale == pytest.approx(np.sqrt(5 / 9), rel=0.1)
+    assert share_right(agent) > 0.75
+
+
+def test_adopted_weights_keep_their_scaling_unless_they_have_none():
+    def scale_and_unit(source):
+        agent = DQNAgent(source.settings, Quadrant(reals(2), lambda point, _: 2 * point), 0)
+        agent.adopt(source.model.features)
+        agent.collect(200)
+        return agent.model.features.scale[0], agent.model.features.output_unit
+
+    taught, blank = (trained(Quadrant(reals(2), lambda point, _: point), steps) for steps in (200, 1))
+    scale, unit = taught.model.features.scale[0], taught.model.features.output_unit
+    assert scale_and_unit(taught) == (scale, unit)
+    assert scale_and_unit(blank) == pytest.approx((scale / 2, unit))

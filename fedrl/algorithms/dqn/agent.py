@@ -49,7 +49,8 @@ class DQNAgent:
     def adopt(self, features: Features) -> None:
         """Go on from weights that were written into the network, and that expect these features."""
         self.model.set_features(features)
-        self._adopted = True
+        numbers = features.scale[features.categories == 0]
+        self._adopted = bool(numbers.any() or not len(numbers))  # else they come from before the first fit
         if self.learner.target:
             self.learner.target.polyak_update(self.model.network, 1.0)
 
