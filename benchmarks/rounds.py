@@ -11,24 +11,24 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from fedrl.algorithms.federated.messages import AnchorRequest, UpdateRequest
 from harness import fedrl_train, figure, in_turns, print_table, ratio, run_parts, spread
 from peers import SIDES, peer_python, versions
 
-from fedrl.algorithms.federated.agent import Host
-from fedrl.algorithms.federated.trainer import build
 from fedrl.job.load import load_job
+from fedrl.runs.trainers import trainer_for
 from fedrl.runtime.environment import ONE_THREAD, QUIET
 from fedrl.runtime.session import session
+from fedrl.transport.local import Host
+from fedrl.transport.messages import Call
 
 FLOWER = ("flwr[simulation]==1.42.0", "numba==0.68.1", "numpy==2.4.6", "scipy==1.17.1", "gymnasium==1.2.2")
 ROOT = Path(__file__).resolve().parents[1]
 ACTORS, TURNS = 2, 3
 LIGHT = {"local_steps": 1, "batch_size": 2, "horizon": 5}
 WORK = {"default": {}, "light": LIGHT, "fedavg": {**LIGHT, "name": "fedavg-pg"}}
-ROUNDS = {8: 2500, 100: 400}
+ROUNDS = {8: 1500, 100: 400}
 """Ours with default agents, by their number. Light ones play more, so that each run takes a few seconds."""
-MORE_IF_LIGHT = {8: 2, 100: 6}
+MORE_IF_LIGHT = {8: 2, 100: 3}
 FLOWER_ROUNDS = {8: 10, 100: 2}
 ALONE = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 """Flower starts a stock Ray, which contacts outside addresses. This gives it a network of loopback alone."""
@@ -46,9 +46,9 @@ def job(agents: int, work: str, rounds: int) -> dict[str, Any]:
 
 def parts_of(agents: int, work: str) -> tuple[Any, Any, dict[int, Any]]:
     """The server, its first state, and the agents."""
-    trainer = build(load_job(job(agents, work, 1), ["resources.actors=0"]))
+    trainer = trainer_for(load_job(job(agents, work, 1), ["resources.actors=0"]))
     with trainer.running(None):
-        return trainer.server, trainer.state, trainer._placement.host.agents
+        return trainer.server, trainer.states[0], trainer.transport.agents
 
 
 def ours(source: dict[str, Any], *overrides: str) -> float:
@@ -86,7 +86,7 @@ def flower(agents: int) -> dict[tuple[str, str], float]:
     rates = {}
     for work, (rate, parameters) in json.loads(done.stdout.splitlines()[-1]).items():
         server, state, members = federations[work]
-        if parameters != server.play(state, Host(members), 1 + rounds)[0].parameters.tolist():
+        if parameters != server.run_rounds(Host(members), state, 1 + rounds)[0].policy["parameters"].tolist():
             raise AssertionError(f"Over Flower, the {work} federation ended with other parameters.")
         rates[FLOWERS, work] = rate
     return rates
@@ -113,7 +113,12 @@ class Caller:
 
         shares, began = [list(range(i, agents, len(hosts))) for i in range(len(hosts))], time.perf_counter()
         for request in requests * rounds:
-            ray.get([host.ask.remote(request, own) for host, own in zip(hosts, shares, strict=True)])
+            ray.get(
+                [
+                    host.ask.remote(dict.fromkeys(own, request))
+                    for host, own in zip(hosts, shares, strict=True)
+                ]
+            )
         return rounds / (time.perf_counter() - began)
 
 
@@ -125,8 +130,11 @@ def bare_ray(agents: int) -> dict[tuple[str, str], float]:
         caller = ray.remote(Caller).options(num_cpus=0).remote()
         for work in ("default", "light"):
             _, state, members = parts_of(agents, work)
-            x, rounds = state.parameters, ROUNDS[agents] // 4
-            requests = [AnchorRequest(0, x), UpdateRequest(0, x, x + 0.1, x + 0.1)]
+            x, rounds = state.policy["parameters"], ROUNDS[agents] // 4
+            requests = [
+                Call("anchor", 0, {"x": x}),
+                Call("update", 0, {"x": x, "lr": x + 0.1, "mean_anchor": x + 0.1}),
+            ]
             with ExitStack() as stack:
                 hosts = [ray.remote(Callee).remote(members) for _ in range(ACTORS)]
                 for host in hosts:

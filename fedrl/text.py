@@ -74,6 +74,9 @@ SCORES = {
     "eval_return": Figure("return", number, "on average, in evaluation episodes"),
     "mean_return": Figure("in training", number, "on average, in the last 100 episodes"),
     "success_rate": Figure("success", percent, "of evaluation episodes"),
+    "deterministic": Figure(
+        "plays", lambda _: "at random", "by its probabilities, which beats playing greedily"
+    ),
     "cut_episodes": Figure("cut", "{:,.0f}".format, "of the episodes did not end, and were cut short"),
 }
 LIVE_SCORES = ("score", "value", "gap", "error_bound", "eval_return", "success_rate")
@@ -118,6 +121,12 @@ def columns_of(kind: str, rows: Sequence[Mapping[str, Any]]) -> dict[str, Figure
         for key, figure in COLUMNS[kind].items()
         if any(row.get(key) if figure.format is count else row.get(key) is not None for row in rows)
     }
+
+
+def scores_of(result: Mapping[str, Any]) -> dict[str, Figure]:
+    """Those that the result has, less the ones that go without saying."""
+    usual = {"terminal_states": 0, "deterministic": True}
+    return {key: figure for key, figure in SCORES.items() if result.get(key) not in (None, usual.get(key))}
 
 
 def effort_of(result: Mapping[str, Any]) -> str:

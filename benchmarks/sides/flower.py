@@ -12,13 +12,10 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from fedrl.algorithms.federated.messages import Replies, Request, merge
 from flwr.app import ConfigRecord, Context, Message, RecordDict
 from flwr.clientapp import ClientApp
 from flwr.serverapp import Grid, ServerApp
 from flwr.simulation import run_simulation
-
-from fedrl.algorithms.federated.agent import Host
 
 
 @cache
@@ -36,17 +33,18 @@ def unpacked(message: Message) -> Any:
 
 def answer(message: Message, context: Context) -> Message:
     file, name, request, agent = unpacked(message)
-    host = Host({agent: federations(file)[name][2][agent]})
-    return Message(packed(host.ask(request, [agent])), reply_to=message)
+    return Message(packed(agent, federations(file)[name][2][agent].answer(request)), reply_to=message)
 
 
 class OverFlower:
     def __init__(self, grid: Grid, file: str, name: str) -> None:
         self.grid, self.which, self.nodes = grid, (file, name), sorted(grid.get_node_ids())
 
-    def ask(self, request: Request, agents: list[int]) -> Replies:
-        messages = [Message(packed(*self.which, request, i), self.nodes[i], "train") for i in agents]
-        return merge([unpacked(reply)[0] for reply in self.grid.send_and_receive(messages)])
+    def ask(self, calls: dict[int, Call]) -> dict[int, Reply]:
+        messages = [
+            Message(packed(*self.which, call, i), self.nodes[i], "train") for i, call in calls.items()
+        ]
+        return dict(map(unpacked, self.grid.send_and_receive(messages)))
 
 
 def main(file: str, rounds: str, agents: str, actors: str) -> None:
@@ -58,10 +56,10 @@ def main(file: str, rounds: str, agents: str, actors: str) -> None:
         while len(list(grid.get_node_ids())) < int(agents):
             time.sleep(0.1)
         for name, (server, first, _) in federations(file).items():
-            state, _ = server.play(first, OverFlower(grid, file, name), 1)
+            state, _ = server.run_rounds(OverFlower(grid, file, name), first, 1)
             began = time.perf_counter()
-            state, _ = server.play(state, OverFlower(grid, file, name), 1 + int(rounds))
-            results[name] = int(rounds) / (time.perf_counter() - began), state.parameters.tolist()
+            state, _ = server.run_rounds(OverFlower(grid, file, name), state, 1 + int(rounds))
+            results[name] = int(rounds) / (time.perf_counter() - began), state.policy["parameters"].tolist()
 
     backend = {"init_args": {"num_cpus": int(actors)}, "client_resources": {"num_cpus": 1, "num_gpus": 0}}
     run_simulation(server_app, client_app, int(agents), backend_config=backend)

@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from fedrl.cli.trials import trial_table, winner_lines
-from fedrl.text import SCORES, columns_of, effort_of, printable
+from fedrl.text import columns_of, effort_of, printable, scores_of
 
 _MAX_ROWS = 12
 
@@ -24,16 +24,13 @@ def print_summary(result: Mapping[str, Any], directory: Path | str) -> None:
     if trials := result.get("trials"):
         console.print(Padding.indent(trial_table(trials), 2))
         console.print("", *winner_lines(result), sep="\n", soft_wrap=True)
-    for key, figure in () if trials else SCORES.items():
-        if result.get(key) is not None:
-            score = (figure.format(result[key]), "bold")
-            note = f" {figure.note}".rstrip()
-            if (spread := result.get("spread", {}).get(key)) and spread["min"] != spread["max"]:
-                note += (
-                    f" (seeds range from {figure.format(spread['min'])} to {figure.format(spread['max'])})"
-                )
-            line = Text.assemble(f"  {figure.label:12}", score, (note, "dim"))
-            console.print(line, soft_wrap=True)
+    for key, figure in () if trials else scores_of(result).items():
+        score = (figure.format(result[key]), "bold")
+        note = f" {figure.note}".rstrip()
+        if (spread := result.get("spread", {}).get(key)) and spread["min"] != spread["max"]:
+            note += f" (seeds range from {figure.format(spread['min'])} to {figure.format(spread['max'])})"
+        line = Text.assemble(f"  {figure.label:12}", score, (note, "dim"))
+        console.print(line, soft_wrap=True)
     for kind in ("agent", "seed"):
         if rows := result.get(f"{kind}s"):
             console.print()

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from fedrl.core.trainer import Metrics
 from fedrl.job.document import render
 from fedrl.masking import masked
-from fedrl.reports.curves import is_number
 from fedrl.reports.effects import effect_charts
 from fedrl.reports.groups import Group
 from fedrl.reports.learning import group_charts, run_charts
@@ -13,7 +12,7 @@ from fedrl.reports.page import Headline, Page, Section
 from fedrl.reports.picture import picture_of
 from fedrl.reports.stored import Stored
 from fedrl.reports.tables import difference_table, interval_text, member_table, ranking_table, score_table
-from fedrl.text import SCORES, effort_of, objective_of, score_text, setting, short_key
+from fedrl.text import effort_of, objective_of, score_text, scores_of, setting, short_key
 
 _OVER_SEEDS = "The interquartile mean over seeds, with a 95% bootstrap interval."
 _FEW_SEEDS = 5
@@ -111,8 +110,8 @@ def _seeds_note(groups: Sequence[Group]) -> str:
 
 def _headlines(scores: Metrics) -> list[Headline]:
     headlines = []
-    for key, figure in SCORES.items():
-        if is_number(scores.get(key)) and (scores[key] or key != "terminal_states"):
+    for key, figure in scores_of(scores).items():
+        if isinstance(scores[key], int | float):
             interval = interval_text(scores, key, figure.format)
             note = f"95% interval: {interval}" if interval else figure.note
             headlines.append(Headline(figure.label or "gap closed", figure.format(scores[key]), note))

@@ -7,7 +7,7 @@ import subprocess
 import sys
 
 import pytest
-from support.jobs import command, metrics, policy_bytes, result_of
+from support.jobs import EXAMPLE, command, metrics, policy_bytes, result_of
 from support.projects import FEDERATION, write_project
 
 import fedrl
@@ -194,3 +194,11 @@ def test_a_bad_token_is_named_and_not_shown(url, tmp_path, monkeypatch, token, m
 def test_an_unknown_id_is_refused(url, job_id):
     with pytest.raises(InputError, match="jobs list"):
         RemoteJob(Client(url), job_id).status()
+
+
+def test_a_strategy_of_the_users_own_is_sent_and_gives_the_same_bits(url, tmp_path):
+    short = ["algorithm.rounds=3", "resources.actors=2"]
+    result = reply(url, "submit", EXAMPLE / "job.yaml", *short, "--out", tmp_path / "remote")
+    here = fedrl.train(EXAMPLE / "job.yaml", tmp_path / "here", overrides=[short[0], "resources.actors=0"])
+    pulled(url, result["job_id"], tmp_path / "run")
+    assert policy_bytes(tmp_path / "run") == policy_bytes(here.directory)

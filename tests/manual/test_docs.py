@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -52,6 +53,14 @@ def test_the_tutorial_works_from_top_to_bottom(tmp_path, three_nodes):
 @pytest.mark.parametrize("name", ["results.md", "runs.md"])
 def test_a_page_of_examples_works(tmp_path, name):
     assert follow(ROOT / "docs" / name, tmp_path) > 0
+
+
+def test_the_page_on_strategies_quotes_the_example_and_runs_it(tmp_path):
+    page, source = ROOT / "docs/strategies.md", ROOT / "examples/own_algorithm/fedsvrpg.py"
+    quoted = [text in source.read_text() for language, text in blocks(page) if language == "py"]
+    assert quoted == [True] * 4
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    assert follow(page, tmp_path) == 1
 
 
 @each_page

@@ -5,7 +5,8 @@ from typer.testing import CliRunner
 
 import fedrl
 from fedrl.cli import app
-from fedrl.storage import archive, policy
+from fedrl.core import policy
+from fedrl.storage import archive
 
 DQN = ["cartpole", "algorithm.steps=2000"]
 

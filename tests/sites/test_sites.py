@@ -170,8 +170,10 @@ def test_the_commands_end_with_the_same_bits_though_a_site_and_then_the_server_a
         fedrl.resume(out)
 
 
-@pytest.mark.parametrize("method", ["update", "@score"])
-def test_a_server_that_is_stopped_while_it_waits_repeats_no_finished_step(tmp_path, monkeypatch, method):
+@pytest.mark.parametrize(("method", "finished"), [("update", 3), ("@score", 4)])
+def test_a_server_that_is_stopped_while_it_waits_repeats_no_finished_step(
+    tmp_path, monkeypatch, method, finished
+):
     job = {**random_job(1, rounds=6), "evaluation": {"every": 1}}
     asks, released, answer = [], Event(), _Site._answer
 
@@ -190,7 +192,7 @@ def test_a_server_that_is_stopped_while_it_waits_repeats_no_finished_step(tmp_pa
         released.set()
         with pytest.raises(fedrl.InputError, match="gamma"):  # and the site waits on
             running.serve(overrides=["algorithm.gamma=0.5"])
-        assert running.serve().resumed_from == 3
+        assert running.serve().resumed_from == finished
     whole = fedrl.train(job, tmp_path / "whole").directory
     assert policy_bytes(tmp_path / "site-0") == policy_bytes(whole)
     assert [row["rounds"] for row in metrics(tmp_path / "server")] == [1, 2, 3, 4, 5, 6]

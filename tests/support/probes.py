@@ -199,3 +199,13 @@ def linear(input_shape, outputs):
     from torch import nn
 
     return nn.Sequential(nn.Flatten(), nn.Linear(int(np.prod(input_shape)), outputs))
+
+
+def spikes(observation, action, next_observation, reward, flag, size, calls=[]):  # noqa: B006
+    """Pays `size` once, in its hundredth call while the file `flag` exists."""
+    if Path(flag).exists():
+        calls.append(flag)
+        if calls.count(flag) == 100:
+            Path(flag).unlink()
+            return size
+    return reward

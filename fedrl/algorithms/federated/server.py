@@ -86,8 +86,8 @@ class Server:
         row: Metrics = {"rounds": number, **exchanges.totals}
         row |= {name: float(value) for name, value in metrics.items() if name not in row}
         row |= {"update_norm": norm(moved["parameters"] - x), **exchanges.left_out}
-        if outliers:
-            row["outliers"] = [self.names[agent] for agent in outliers]
+        if outliers:  # the later exchanges of its round only follow from it
+            row["outliers"] = [self.names[outliers[0]]]
         state = state._replace(round=number, strategy=moved, totals=dict(exchanges.totals), reply_sizes=sizes)
         if not self.network or (sums := exchanges.input_sums) is None:
             return state, row
@@ -107,12 +107,12 @@ def _watch_sizes(
     sizes: dict[str, list[Any]], largest: dict[str, tuple[float, int, float]]
 ) -> tuple[dict[str, list[Any]], list[int]]:
     """The new `reply_sizes`, and the agents whose reply in the round before was an outlier."""
-    sizes, outliers = dict(sizes), set()
+    sizes, outliers = dict(sizes), []
     for method, (size, agent, others) in largest.items():
         usual, last, sender = sizes.get(method, (0.0, 0.0, 0))
         if last > _OUTLIER * max(usual, size) > 0:
-            outliers.add(sender)
+            outliers.append(sender)
         else:
             usual = max(usual, last)
         sizes[method] = [max(usual, others), size, agent]
-    return sizes, sorted(outliers)
+    return sizes, outliers
