@@ -123,7 +123,7 @@ def columns_of(kind: str, rows: Sequence[Mapping[str, Any]]) -> dict[str, Figure
     }
 
 
-def scores_of(result: Mapping[str, Any]) -> dict[str, Figure]:
+def shown_scores(result: Mapping[str, Any]) -> dict[str, Figure]:
     """Those that the result has, less the ones that go without saying."""
     usual = {"terminal_states": 0, "deterministic": True}
     return {key: figure for key, figure in SCORES.items() if result.get(key) not in (None, usual.get(key))}

@@ -17,6 +17,8 @@ from flwr.clientapp import ClientApp
 from flwr.serverapp import Grid, ServerApp
 from flwr.simulation import run_simulation
 
+from fedrl.transport.messages import Call, Reply
+
 
 @cache
 def federations(file: str) -> Any:

@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from fedrl.cli.trials import trial_table, winner_lines
-from fedrl.text import columns_of, effort_of, printable, scores_of
+from fedrl.text import columns_of, effort_of, printable, shown_scores
 
 _MAX_ROWS = 12
 
@@ -24,7 +24,7 @@ def print_summary(result: Mapping[str, Any], directory: Path | str) -> None:
     if trials := result.get("trials"):
         console.print(Padding.indent(trial_table(trials), 2))
         console.print("", *winner_lines(result), sep="\n", soft_wrap=True)
-    for key, figure in () if trials else scores_of(result).items():
+    for key, figure in () if trials else shown_scores(result).items():
         score = (figure.format(result[key]), "bold")
         note = f" {figure.note}".rstrip()
         if (spread := result.get("spread", {}).get(key)) and spread["min"] != spread["max"]:

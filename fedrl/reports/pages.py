@@ -12,7 +12,7 @@ from fedrl.reports.page import Headline, Page, Section
 from fedrl.reports.picture import picture_of
 from fedrl.reports.stored import Stored
 from fedrl.reports.tables import difference_table, interval_text, member_table, ranking_table, score_table
-from fedrl.text import effort_of, objective_of, score_text, scores_of, setting, short_key
+from fedrl.text import effort_of, objective_of, score_text, setting, short_key, shown_scores
 
 _OVER_SEEDS = "The interquartile mean over seeds, with a 95% bootstrap interval."
 _FEW_SEEDS = 5
@@ -110,7 +110,7 @@ def _seeds_note(groups: Sequence[Group]) -> str:
 
 def _headlines(scores: Metrics) -> list[Headline]:
     headlines = []
-    for key, figure in scores_of(scores).items():
+    for key, figure in shown_scores(scores).items():
         if isinstance(scores[key], int | float):
             interval = interval_text(scores, key, figure.format)
             note = f"95% interval: {interval}" if interval else figure.note

@@ -86,7 +86,7 @@ def _takes_mask(policy: Policy, run: Path, trust: bool) -> bool:
     if policy.masked is not None:
         return policy.masked and policy.mask is None
     # An older policy file does not say, so its env is asked.
-    from fedrl.algorithms.federated.members import agent_entries
+    from fedrl.algorithms.federated.specs import agent_specs
     from fedrl.core.env_runner import EnvRunner
     from fedrl.core.environments import make_env, optional_model
     from fedrl.job.load import load_job
@@ -99,7 +99,7 @@ def _takes_mask(policy: Policy, run: Path, trust: bool) -> bool:
         ):  # which kept one without a model too
             return False
         require_trust(job, trust)
-        with make_env(job, next((entry.args for entry in agent_entries(job)), None)) as env:
+        with make_env(job, next((entry.args for entry in agent_specs(job)), None)) as env:
             return EnvRunner(env).masked and (policy.mask is None or optional_model(env) is None)
     except (InputError, RunError) as error:
         logging.getLogger("fedrl").warning(

@@ -1,14 +1,12 @@
 """`fedrl.join`: one agent at a site, on an env and a reward that never leave it."""
 
 import json
-import logging
 import zlib
 from collections.abc import Sequence
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from os import PathLike
 from pathlib import Path
 from time import monotonic
-from typing import Any
 from urllib.parse import quote
 
 import numpy as np
@@ -21,7 +19,7 @@ from fedrl.algorithms.federated.settings import StrategySettings
 from fedrl.algorithms.federated.specs import ProblemSpec, agent_specs, inspect_env
 from fedrl.algorithms.registry import strategy_class
 from fedrl.core.trainer import Metrics, Progress
-from fedrl.errors import InputError, RunError
+from fedrl.errors import InputError, RunError, exit_as_error
 from fedrl.job.fixed import fixed_settings
 from fedrl.job.load import JobSource, dump_job, load_job
 from fedrl.job.schema import Job
@@ -43,10 +41,10 @@ from fedrl.transport.grpc.wire_pb2 import Answer, Hello, Invitation, Task
 from fedrl.transport.messages import Call, LostError
 
 _LAST_WORD_SECONDS = 60.0
-_RECORD_FILE = "site.json"
 
 
 @masked_errors()
+@exit_as_error()
 def join(
     job: JobSource,
     out: str | PathLike[str] | None = None,
@@ -128,33 +126,18 @@ class _Site:
             Path("runs", f"site-{quote(name, safe='')}-{invitation.run:08x}")
         )
 
-        self._record: dict[str, Any] = {
-            "run": invitation.run,
-            "files": self._checksums(),
-            "changed_files": [],
-        }
-        with suppress(FileNotFoundError):
-            begun = json.loads((directory.path / _RECORD_FILE).read_bytes())
-            if begun["run"] == invitation.run:
-                changed = [
-                    file for file, now in self._record["files"].items() if now not in begun["files"].values()
-                ]
-                self._record["changed_files"] = sorted({*begun["changed_files"], *changed})
-                for file in changed:
-                    logging.getLogger("fedrl").warning(
-                        "Since this site last took part, %s has changed.", file
-                    )
-            elif directory.policy_file.exists():
-                raise InputError(
-                    f"{directory.path} holds the policy of another run. Choose another directory."
-                )
+        if (begun := directory.read_sources().get("fingerprint")) == invitation.run:
+            directory.note_sources(self._checksums(), True, begun)
+        elif begun and directory.policy_file.exists():
+            raise InputError(f"{directory.path} holds the policy of another run. Choose another directory.")
+        changed = begun == invitation.run and bool(directory.read_sources()["changed_files"])
         self._introduction = introduce(spaces, self._model, invitation.wants_dynamics_digest)
-        self._introduction.changed, self._invitation = bool(self._record["changed_files"]), invitation
+        self._introduction.changed, self._invitation = changed, invitation
 
     def _checksums(self) -> dict[str, int]:
         own = self._own.model_copy(update={"agents": [self._spec]})
         arguments = json.dumps([fixed_settings(own)[key] for key in ("env", "agents")], sort_keys=True)
-        return {**file_checksums(own), "the site's job": zlib.crc32(arguments.encode())}
+        return {**file_checksums(own), "The site's job": zlib.crc32(arguments.encode())}
 
     def _participant(self, briefing: str, invitation: Invitation) -> SiteParticipant:
         job, problem = briefed(briefing, self._own, self._spec, self._problem)
@@ -164,12 +147,12 @@ class _Site:
         server = make_server(strategy_class(settings.name, job.code), policies, [invitation.name], np.ones(1))
         directory.begin(dump_job(job), 0)
         write_text(directory.path / SITE_FILE, self._identity)
-        write_text(directory.path / _RECORD_FILE, json.dumps(self._record))
+        if directory.read_sources().get("fingerprint") != invitation.run:
+            directory.note_sources(self._checksums(), False, invitation.run)
 
         def record(scores: Metrics) -> None:
-            changed = {"changed_files": files} if (files := self._record["changed_files"]) else {}
             self.result = directory.write_result(
-                {"status": "completed", **facts(job), **self._effort, **changed, **scores}
+                {"status": "completed", **facts(job), **self._effort, **scores}
             )
 
         return SiteParticipant(

@@ -406,7 +406,7 @@ def test_a_site_that_is_back_with_other_rewards_is_named(tmp_path, monkeypatch, 
         site = join()
         assert running.serve(overrides=["algorithm.rounds=4"]).changed_sites == ["agent-0"]
     assert site.result().changed_files == [str(tmp_path / "site-0.npz")]
-    assert "site-0.npz has changed" in caplog.text
+    assert "site-0.npz changed" in caplog.text
 
 
 @pytest.mark.parametrize(("difference", "shared"), [(1e-10, True), (1e-3, False)])
