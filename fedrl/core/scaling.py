@@ -7,6 +7,7 @@ that has never varied has scale 0, so the network does not see it.
 
 import math
 from dataclasses import replace
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -85,13 +86,14 @@ def refitted(layout: Layout, features: Features, sums: Sums) -> Features | None:
     outlying = zoomed & (every.fit[1] > 2 * spread)
     off = (np.hypot(spread, offset) > _GROWN) | (measured & (spread < 1 / _SHRUNK)) | outlying
     changed = np.where(asleep, measured | (offset > rounding), off & (spread > 0)) & ~layout.categorical
-    if not changed.any():
+    planes = asleep & _planes(layout, features, sums)
+    if not (changed | planes).any():
         return None
     scale = np.where(asleep & ~measured, 0, 1 / (spread * unit).clip(1 / _LARGEST, _LARGEST))
     return replace(
         features,
-        shift=np.where(changed, centre, features.shift),
-        scale=np.where(changed, scale, features.scale).astype(np.float32),
+        shift=np.select([planes, changed], [0, centre], features.shift),
+        scale=np.select([planes, changed], [1, scale], features.scale).astype(np.float32),
     )
 
 
@@ -135,14 +137,30 @@ class _Band:
         """About how many values make up the variance: all in a bell-shaped column, few in a sparse one."""
 
 
+def _planes(layout: Layout, features: Features, sums: Sums) -> NDArray[np.bool_]:
+    """The columns of images that hold only 0 and 1. They need no scaling, and their cells stay alike."""
+    zeros, _, mean, second = sums[:4] / sums[1]
+    shift, unit = features.shift, 1 / _units(features)
+    mean, second = shift + mean * unit, shift**2 + 2 * shift * mean * unit + second * unit**2
+    binary = np.abs(np.stack([mean, second]) - (1 - zeros)).max(axis=0) < 1e-9
+    planes = np.zeros(layout.size, np.bool_)
+    for image in _images(layout):
+        planes[image] = binary[image].all() and (zeros[image] < 1).any()
+    return planes
+
+
 def _floors(layout: Layout, spreads: NDArray[np.float64]) -> NDArray[np.float64]:
     """An image's pixels have one unit, so those that only flicker are not made as loud as those that move."""
-    floors, start = np.zeros(layout.size), 0
-    for shape in layout.shapes:
-        own = slice(start, start := start + math.prod(shape))
-        if layout.dtype == "uint8" and len(shape) > 1:
-            floors[own] = min(spreads[own].max(initial=0) / _FLICKER, _FLICKER)
+    floors = np.zeros(layout.size)
+    for image in _images(layout) if layout.dtype == "uint8" else []:
+        floors[image] = min(spreads[image].max(initial=0) / _FLICKER, _FLICKER)
     return floors
+
+
+def _images(layout: Layout) -> list[slice]:
+    """The columns of each array of two or more dimensions."""
+    ends = pairwise(accumulate(map(math.prod, layout.shapes), initial=0))
+    return [slice(*own) for own, shape in zip(ends, layout.shapes, strict=True) if len(shape) > 1]
 
 
 def _units(features: Features) -> NDArray[np.float64]:

@@ -62,6 +62,16 @@ def test_zeros_stay_zeros_and_constants_are_not_seen():
     assert 1 <= features(np.array([1, 0.1]))[0] < 2.5
 
 
+def test_planes_of_zeros_and_ones_are_left_as_they_are():
+    layout = Layout.of(Box(0, 9, (2, 2)))
+    rows = np.stack([RARE, 1 - RARE, NORMAL > 0, 0 * RARE], axis=1)
+    features = fitted(layout, initial_features(layout), rows)
+    assert (features(rows) == rows).all()
+    assert features.scale.all()
+    assert fitted(layout, features, rows) is features
+    assert fitted(layout, initial_features(layout), rows * [1, 1, 2, 1]).shift[2] == 1
+
+
 def test_sums_add_up_over_agents_and_may_be_averaged():
     layout, rows = Layout.of(reals(2)), np.stack([np.sort(7 + 3 * NORMAL), RARE], axis=1)
     for features in (initial_features(layout), fit(NORMAL / 9, NORMAL / 9)):
