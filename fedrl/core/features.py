@@ -11,7 +11,6 @@ from fedrl.core.spaces import Layout
 from fedrl.errors import InputError
 
 MAX_INPUTS = 10**6
-_UNBOUNDED = 1e5  # a wider range only stands in for infinity
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,16 +36,6 @@ class Features:
                 f"The observation makes {features.size:,} inputs, and the limit is {MAX_INPUTS:,}."
             )
         return features
-
-    @classmethod
-    def scaled(cls, layout: Layout) -> Self:
-        """Bounded columns span -1 to 1."""
-        plain = cls.unscaled(layout)
-        bounded = layout.high / 2 - layout.low / 2 < _UNBOUNDED / 2  # halves cannot overflow
-        low, high = np.where(bounded, layout.low, -1), np.where(bounded, layout.high, 1)
-        shift = np.where(layout.categorical, plain.shift, (low + high) / 2)
-        scale = 1 / np.where(layout.categorical | (low == high), 1, (high - low) / 2)
-        return cls(plain.categories, shift.astype(np.float32), scale.astype(np.float32))
 
     @property
     def size(self) -> int:

@@ -194,6 +194,19 @@ def test_an_observation_outside_its_bounds_is_stored_exactly(value):
     assert value in agent.learner._batch.observations
 
 
+@pytest.mark.parametrize("ends", [True, False])
+def test_an_episodes_last_observation_may_be_outside_its_discrete_space(ends):
+    class Clock(Still):
+        def step(self, action):
+            _, reward, _, last, info = super().step(action)
+            return self.time, reward, last and ends, last, info
+
+    agent = collected(Clock(Discrete(3)), 2000, gamma=0.5, n_step=1, lr=0.01, target_every=20)
+    assert values(agent.model, 2) == pytest.approx([0, 1] if ends else [1, 2], abs=0.05)
+    with pytest.raises(InputError, match="outside its Discrete space"):
+        collected(Clock(Discrete(2)), 9)
+
+
 @pytest.mark.parametrize("space", [Box(0, 1, (1,), np.float16), Box(-HUGE, HUGE, (1,), np.float64)])
 def test_any_real_box_trains_in_silence(space):
     agent = collected(Still(space, np.full(1, 0.5, space.dtype)), 110)

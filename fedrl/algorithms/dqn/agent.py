@@ -91,6 +91,10 @@ class DQNAgent:
         """Remember a step, and update if it is time to. `episode` is the return and length of one it ends."""
         learner, stats = self.learner, self.stats
         settings = learner.settings
+        if episode and self.model.features.one_hot:  # no action follows, so envs let it leave its space
+            layout = self.model.layout
+            nearest = np.where(layout.categorical, observation.clip(layout.low, layout.high), 0)
+            observation = np.where(layout.categorical, nearest.astype(observation.dtype), observation)
         learner.remember(action, reward, terminated, observation, mask)
         if learner.hindsight:
             learner.hindsight.check_reward(reward)
