@@ -16,7 +16,7 @@ from fedrl.errors import RunError
 from fedrl.rllib.config import FastDQNConfig
 from fedrl.rllib.envs import Creator
 from fedrl.rllib.runner import Behaviour, Chunk, FastDQNEnvRunner, feed
-from fedrl.runtime.pool import ActorPool
+from fedrl.runtime.pool import ActorPool, cause_of, raised_in
 from fedrl.runtime.resources import require
 from fedrl.runtime.waiting import wait
 
@@ -68,11 +68,7 @@ class Runners(EnvRunnerGroup):
         self._asked.clear()
 
     def stop(self) -> None:
-        if ray.is_initialized():
-            closing = [actor.stop.remote() for actor in self._worker_manager.actors().values()]
-            with suppress(RayError):
-                ray.wait(closing, num_returns=len(closing), timeout=_CLOSING_SECONDS)
-            self._worker_manager.clear()
+        stop_runners(self)
 
     def _next_fragment(self) -> list[Chunk]:
         while True:
@@ -97,10 +93,9 @@ class Runners(EnvRunnerGroup):
         config, label, context = self._config, self._pool.label(index), f"at env step {self._agent.steps}"
         allowed = config.restart_failed_env_runners and self.restarts < config.max_num_env_runner_restarts
         if isinstance(error, RayTaskError):
-            error.cause.add_note(f"Raised in {label} {context}.")
-            raise error.cause from error
+            raise raised_in(f"{label} {context}", error) from error
         if isinstance(error, RayActorError) and not allowed:
-            raise RunError(f"Lost {label} {context}, and the config allows no more restarts: {error}")
+            raise RunError(f"Lost {label} {context}, with no more restarts allowed: {cause_of(error)}")
         lost = self._pool.recover(error, context, _SIGN_OF_LIFE_SECONDS)
         self.restarts += len(lost)
         self._asked = {call: asked for call, asked in self._asked.items() if asked not in lost}
@@ -118,3 +113,12 @@ class Runners(EnvRunnerGroup):
         self._started += 1
         stream = self._agent.steps * _STREAMS_A_STEP + self._started  # new episodes after a resume, too
         return self._remote_config_obj_ref, self._env_creator, number, self._seed, stream
+
+
+def stop_runners(group: EnvRunnerGroup) -> None:
+    """Let the remote runners close their envs, and kill them. RLlib would wait for a hung one for ever."""
+    if ray.is_initialized():
+        closing = [actor.stop.remote() for actor in group._worker_manager.actors().values()]
+        with suppress(RayError):
+            ray.wait(closing, num_returns=len(closing), timeout=_CLOSING_SECONDS)
+        group._worker_manager.clear()

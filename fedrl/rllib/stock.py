@@ -13,12 +13,13 @@ from ray.rllib.algorithms.dqn.torch.dqn_torch_learner import DQNTorchLearner
 from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 from ray.rllib.utils.metrics import NUM_ENV_STEPS_SAMPLED_LIFETIME
-from ray.rllib.utils.schedules.scheduler import Scheduler
 
 from fedrl.algorithms.dqn.stock_settings import StockDQNSettings
 from fedrl.core.sections import Setup
-from fedrl.errors import InputError, RunError
+from fedrl.errors import RunError
+from fedrl.rllib.runners import stop_runners
 from fedrl.rllib.stock_inputs import EncodedEnv, MaskedModule
+from fedrl.rllib.stock_runner import PacedRunner
 
 
 def stock_config(job: Setup, settings: StockDQNSettings, start: int) -> DQNConfig:
@@ -32,6 +33,7 @@ def stock_config(job: Setup, settings: StockDQNSettings, start: int) -> DQNConfi
         num_env_runners=job.resources.env_runners,
         num_cpus_per_env_runner=job.resources.cpus or 1,  # type: ignore[arg-type]
         sample_timeout_s=None,
+        env_runner_cls=PacedRunner,
     )
     config.fault_tolerance(restart_failed_env_runners=False)
     config.learners(learner_class=PacedLearner)
@@ -119,32 +121,23 @@ class PacedDQN(DQN):
     def setup(self, config: Any) -> None:
         super().setup(config)
         self.learner: PacedLearner = self.learner_group._learner
-        self._turn = 0
         self._ended: list[float] = []
         self._totals: defaultdict[str, float] = defaultdict(float)
         replay = self.local_replay_buffer
         replay.rng = np.random.default_rng(self.config.seed)
         self._remember, replay.add = replay.add, self._count_and_remember
 
-    def burst(self, steps: int, epsilon: float, updates: int, lr: float, beta: float) -> list[float]:
-        """One `training_step` of exactly these steps and updates. The returns of the episodes that ended."""
-        self._brief_runners(steps, epsilon)
+    def burst(self, updates: int, lr: float, beta: float) -> list[float]:
+        """One `training_step`, on the prepared steps. The returns of the episodes that ended."""
         self.learner.lr = lr
         config = self.config
         config.replay_buffer_config["beta"] = beta
         sampled = config.get_rollout_fragment_length() * (config.num_env_runners + 1)
-        _overrule(
-            config,
+        vars(config).update(  # frozen, but read at every step
             training_intensity=updates * config.total_train_batch_size / sampled,
             num_steps_sampled_before_learning_starts=0 if updates else sys.maxsize,
         )
-        try:
-            self.training_step()
-        except Exception as error:
-            for cause in (getattr(error, "cause", None), error.__cause__, error.__context__):
-                if isinstance(cause, InputError):  # from the env, and wrapped by its runner
-                    raise cause from None
-            raise
+        self.training_step()
         ended, self._ended = self._ended, []
         return ended
 
@@ -155,24 +148,13 @@ class PacedDQN(DQN):
         )
 
     def cleanup(self) -> None:
+        stop_runners(self.env_runner_group)
         super().cleanup()
         self._scratch.cleanup()
 
     def _setup_logdir(self) -> None:
         self._scratch = TemporaryDirectory(prefix="fedrl-rllib-")
         self._logdir = self._scratch.name  # type: ignore[assignment]
-
-    def _brief_runners(self, steps: int, epsilon: float) -> None:
-        """Deal the steps out to the runners in turn."""
-        runners, turn = self.config.num_env_runners or 1, self._turn
-        self._turn = (turn + steps) % runners
-
-        def brief(runner: Any) -> None:
-            share = len(range((runner.worker_index - turn) % runners, steps, runners))
-            _overrule(runner.config, rollout_fragment_length=share)
-            runner.module.epsilon_schedule = Scheduler(epsilon)
-
-        self.env_runner_group.foreach_env_runner(brief, local_env_runner=not self.config.num_env_runners)
 
     def _count_and_remember(self, pieces: list[Any]) -> None:
         pieces = [piece for piece in pieces if len(piece)]
@@ -181,11 +163,6 @@ class PacedDQN(DQN):
             if piece.is_done:
                 self._ended.append(self._totals.pop(piece.id_))
         self._remember(pieces)
-
-
-def _overrule(config: DQNConfig, **settings: float) -> None:
-    """Change settings that RLlib froze when it built the algorithm, but reads at every step."""
-    vars(config).update(settings)
 
 
 def _arrays(tensors: dict[str, torch.Tensor]) -> dict[str, Any]:

@@ -124,13 +124,16 @@ class StockTrainer(Trainer):
         return self._steps - self._steps % every + every
 
     def _burst(self, until: int) -> None:
+        from fedrl.rllib.stock_runner import prepare_steps
+
         settings = self.settings
         whole = until % settings.train_every == 0
         updates = settings.updates if whole and until >= self._filled_at else 0
         progress = min(until / (settings.lr_steps or 1), 1.0)
         lr = settings.lr * (1 - (1 - settings.lr_decay) * progress)
         beta = settings.priority_beta + (1 - settings.priority_beta) * progress
-        returns = self.algorithm.burst(until - self._steps, self._epsilon, updates, lr, beta)
+        prepare_steps(self.algorithm.env_runner_group, self._steps, until, self._epsilon)
+        returns = self.algorithm.burst(updates, lr, beta)
         self._steps = until
         for total in returns:
             self._stats.end_episode(total)

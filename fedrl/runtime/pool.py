@@ -10,7 +10,7 @@ import ray
 from ray.exceptions import ObjectLostError, RayActorError, RayTaskError
 from ray.util.placement_group import get_current_placement_group
 
-from fedrl.errors import RunError
+from fedrl.errors import InputError, RunError, failed_call
 from fedrl.runtime.replacement import places
 from fedrl.runtime.waiting import WaitFor, wait
 
@@ -94,11 +94,23 @@ class ActorPool:
     def _count(self, index: int | None, label: str, context: str, error: BaseException) -> None:
         self._losses[index] += 1
         loss = f"Lost {label} {context}".strip()
-        lines = [line for line in str(error).splitlines() if not line.startswith("\t")]  # those are ids
-        cause = textwrap.shorten(" ".join(lines).partition(" Some common causes")[0], 400)
         if self._losses[index] >= self._limit:
-            raise RunError(f"{loss}, {self._limit} times in a row. Ray says: {cause}") from error
-        logging.getLogger("fedrl").warning("%s. Ray says: %s", loss, cause)
+            raise RunError(f"{loss}, {self._limit} times in a row. Ray says: {cause_of(error)}") from error
+        logging.getLogger("fedrl").warning("%s. Ray says: %s", loss, cause_of(error))
+
+
+def cause_of(loss: BaseException) -> str:
+    """Ray's account of a loss in one line, without its ids and its general advice."""
+    lines = [line for line in str(loss).splitlines() if not line.startswith("\t")]
+    return textwrap.shorten(" ".join(lines).partition(" Some common causes")[0], 400)
+
+
+def raised_in(where: str, error: RayTaskError) -> Exception:
+    """What to raise from an actor's own exception, to say where that was."""
+    cause = unwrapped(error)
+    if isinstance(cause, InputError | RunError):
+        return type(cause)(f"{cause} (in {where})")
+    return failed_call(f"The call to {where}", cause)
 
 
 def unwrapped(error: BaseException) -> BaseException:

@@ -132,6 +132,15 @@ class TestOnOneRay:
         with pytest.raises(RunError, match="no more restarts"):
             config(crashing, runners=1).fault_tolerance(restart_failed_env_runners=False).build_algo()
 
+    def test_a_runner_whose_env_raises_is_named(self):
+        def raising(context):
+            env = probes.Echo()
+            env.step = lambda action: 1 / 0
+            return env
+
+        with pytest.raises(RunError, match=r"ZeroDivisionError.*in env runner 1 at env step 0"):
+            config(raising, runners=1).build_algo()
+
     def test_a_hung_runner_is_named_and_the_wait_for_it_can_be_stopped(self, caplog, monkeypatch):
         def hanging(context):
             env, steps = probes.Echo(), iter(range(99))

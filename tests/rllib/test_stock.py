@@ -11,11 +11,12 @@ import torch
 from support.jobs import metrics, policy_bytes
 
 import fedrl
+from fedrl.core import stopping
 from fedrl.core.env_runner import EnvRunner
 from fedrl.core.environments import make_env
 from fedrl.core.features import Features
 from fedrl.core.policy import save_policies
-from fedrl.errors import InputError
+from fedrl.errors import InputError, Interrupted, RunError
 from fedrl.job.load import load_job
 from fedrl.runs.loop import Loop
 from fedrl.runtime.session import session
@@ -171,6 +172,42 @@ def test_remote_runners_share_the_steps():
         group = trainer.algorithm.env_runner_group
         steps = group.foreach_env_runner(lambda runner: runner._ongoing_episodes[0].t, local_env_runner=False)
         assert (sorted(steps), trainer.summary()["updates"]) == ([14, 15], 3)
+
+
+FRAGILE = """
+import os, time, gymnasium
+from gymnasium.envs.classic_control import CartPoleEnv
+class Fragile(CartPoleEnv):
+    def __init__(self, fault):
+        super().__init__()
+        self.fault, self.left = fault, 6
+    def step(self, action):
+        self.left -= 1
+        return super().step(action) if self.left >= 0 else eval(self.fault)
+gymnasium.register("Fragile-v0", Fragile)
+"""
+
+
+@pytest.mark.parametrize(
+    ("fault", "error", "message"),
+    [
+        ("1 / 0", RunError, "ZeroDivisionError.*in env runner 1 at env step 6"),
+        ("os._exit(1)", RunError, "Lost env runner 1 at env step 6"),
+        ("time.sleep(3600)", Interrupted, None),
+    ],
+)
+def test_a_runner_that_fails_or_hangs_is_named(tmp_path, monkeypatch, caplog, fault, error, message):
+    (tmp_path / "fragile.py").write_text(FRAGILE)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(stopping, "QUIET_SECONDS", 1)
+    remote = {**job("fragile:Fragile-v0", {"fault": fault}), "resources": {"env_runners": 1}}
+    with running(remote) as trainer:
+        trainer.advance(6)
+        caplog.clear()
+        with stopping.stoppable(lambda: not message and "Waiting for env runner 1" in caplog.text):
+            with pytest.raises(error, match=message):
+                trainer.advance(9)
+            assert trainer.position == 6
 
 
 def test_runners_that_cannot_fit_are_refused(tmp_path):
