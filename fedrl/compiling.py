@@ -2,12 +2,10 @@
 
 import zlib
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import caching
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -15,7 +13,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 LEAN: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 PACKAGE = Path(__file__).parent
-LENDERS = (
+CACHE_DEPENDENCIES = (
     "compiling.py",
     "algorithms/dqn/replay.py",
     "networks/_compile.py",
@@ -27,25 +25,27 @@ LENDERS = (
     "tabular/sampling.py",
 )
 """Their functions, constants or options are compiled into the kernels of other files."""
+_CHECKSUM = zlib.crc32(b"".join((PACKAGE / name).read_bytes() for name in CACHE_DEPENDENCIES))
+
+
+def njit(signature: Any = None, *, cache: bool, **options: Any) -> Callable[[Function], Function]:
+    """`numba.njit`, with a cache that also watches the dependencies. Numba's watches a kernel's own file."""
+
+    def decorate(function: Function) -> Function:
+        kernel: Any = numba.njit(cache=cache, **options)(function)
+        try:
+            index = kernel._cache._cache_file
+            index._source_stamp = index._source_stamp, _CHECKSUM
+        except AttributeError:  # no cache, or another Numba, whose cache could go stale
+            return cast(Function, numba.njit(signature, **options)(function))
+        if signature is not None:
+            kernel.compile(signature)
+            kernel.disable_compile()
+        return cast(Function, kernel)
+
+    return decorate
 
 
 def lean(function: Function) -> Function:
     """A cached kernel that allocates nothing."""
-    return cast(Function, numba.njit(cache=True, **LEAN)(function))
-
-
-def _watch_lenders() -> None:
-    """Numba stamps a cached kernel with its own file alone. Add the lenders, for this package's kernels."""
-    locators: Any = cast(Any, caching)._SourceFileBackedLocatorMixin
-    own_stamp = locators.get_source_stamp
-    borrowed = zlib.crc32(b"".join((PACKAGE / name).read_bytes() for name in LENDERS))
-
-    def stamp(locator: Any) -> object:
-        ours = Path(locator._py_file).is_relative_to(PACKAGE)
-        return (own_stamp(locator), borrowed) if ours else own_stamp(locator)
-
-    locators.get_source_stamp = stamp
-
-
-with suppress(AttributeError, OSError):  # another Numba, or no sources: the cache then works as usual
-    _watch_lenders()
+    return njit(cache=True, **LEAN)(function)

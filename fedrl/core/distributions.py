@@ -4,9 +4,9 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from fedrl.compiling import njit
 from fedrl.tabular.policies import softmax, surprisal
 from fedrl.tabular.sampling import uniform
 

@@ -5,7 +5,7 @@ from typing import Any, cast
 
 import numba
 
-from fedrl.compiling import LEAN, Function
+from fedrl.compiling import LEAN, Function, njit
 
 VECTOR, MATRIX = numba.float32[::1], numba.float32[:, ::1]
 INPUT_MATRIX = MATRIX.copy(readonly=True)
@@ -13,7 +13,7 @@ INPUT_MATRIX = MATRIX.copy(readonly=True)
 
 def kernel(*signature: Any) -> Callable[[Function], Function]:
     """A function that Python calls. It is compiled, or loaded from the cache, for this signature alone."""
-    return cast(Callable[[Function], Function], numba.njit(signature, cache=True, **LEAN))
+    return njit(signature, cache=True, **LEAN)
 
 
 def helper(**options: Any) -> Callable[[Function], Function]:

@@ -12,9 +12,9 @@ visits cannot be even, the common part is one number that every step teaches.
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from fedrl.compiling import njit
 from fedrl.tabular.sampling import END, TWO_32, draw_state, random_bits
 
 OFFSET, AVERAGE_OFFSET, LEAKED = range(3)

@@ -3,10 +3,9 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
-import fedrl.compiling  # noqa: F401  (other files' cached kernels must follow changes in this one)
+from fedrl.compiling import njit
 from fedrl_envs.mdp import MDP
 
 END = -1

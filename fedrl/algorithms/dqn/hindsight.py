@@ -4,10 +4,10 @@ import math
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from fedrl.algorithms.dqn.goals import Goals
 from fedrl.algorithms.dqn.replay import NO_STEP, TERMINATES, Batch, Replay
+from fedrl.compiling import njit
 from fedrl.core.spaces import Layout
 from fedrl.errors import InputError
 from fedrl.tabular.sampling import random_bits, uniform

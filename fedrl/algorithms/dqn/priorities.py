@@ -3,10 +3,10 @@
 from typing import Any
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from fedrl.algorithms.dqn.replay import Batch
+from fedrl.compiling import njit
 from fedrl.tabular.sampling import random_bits, uniform
 
 _SMALLEST_ERROR = 1e-6  # so that every step can be drawn again

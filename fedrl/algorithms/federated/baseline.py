@@ -7,8 +7,9 @@ the other half of its own batch, never to itself, so it adds no bias.
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
+
+from fedrl.compiling import njit
 
 Floats = NDArray[np.float64]
 

@@ -9,8 +9,8 @@ takes its baseline b from the other, so b is independent of the actions that it 
 from typing import Any
 
 import numpy as np
-from numba import njit
 
+from fedrl.compiling import njit
 from fedrl.tabular.sampling import END, TWO_32, draw_state, random_bits
 
 _PRIOR_VISITS = 3.0  # shrinks the baseline of a state that was seldom seen

@@ -11,7 +11,7 @@ from numba.extending import intrinsic
 from numpy import uint32
 from numpy.typing import NDArray
 
-from fedrl.compiling import Function
+from fedrl.compiling import Function, njit
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.int32]
@@ -36,7 +36,7 @@ def kernel(*signature: Any) -> Callable[[Function], Function]:
     def decorate(function: Function) -> Function:
         @cache
         def compiled() -> Any:
-            return numba.njit(signature, cache=True, error_model="numpy")(function)
+            return njit(signature, cache=True, error_model="numpy")(function)
 
         return cast(Function, wraps(function)(lambda *arguments: compiled()(*arguments)))
 

@@ -3,6 +3,7 @@
 import numba
 import numpy as np
 
+from fedrl.compiling import njit
 from fedrl.tabular._kernels.base import (
     FLAGS,
     VECTOR,
@@ -18,7 +19,7 @@ def _ordered(bits: int) -> int:
     return bits ^ ((bits >> 63) & (2**63 - 1))
 
 
-@numba.njit(cache=True)
+@njit(cache=True)
 def _extremes(vector: Floats, counted: Mask) -> tuple[float, float]:
     """LLVM compares integers many at a time, but floats one by one, for fear of NaNs."""
     bits, top = vector.view(np.int64), 2**63 - 1
