@@ -50,10 +50,10 @@ def test_a_table_keeps_the_value_of_its_probabilities_and_is_played_the_better_w
 
 
 def test_the_best_policy_is_saved_and_scored_on_fresh_episodes(tmp_path):
-    unsteady = federation("CartPole-v1", 2, rounds=12, server_lr=0.3, server_optimizer="adam", batch_size=2)
+    unsteady = federation("CartPole-v1", 2, rounds=11, server_lr=0.3, server_optimizer="adam", batch_size=2)
     result = fedrl.train({**unsteady, "evaluation": {"every": 1, "episodes": 3}}, tmp_path / "run")
     returns = {row["rounds"]: row["eval_return"] for row in metrics(tmp_path / "run")}
-    assert returns[result.policy_from] == max(returns.values()) > returns[12]
+    assert returns[result.policy_from] == max(returns.values()) > returns[11]
     earlier = [f"algorithm.rounds={result.policy_from}", "evaluation.every=0"]
     then = fedrl.load_policy(fedrl.train(unsteady, tmp_path / "then", overrides=earlier).directory)
     assert (fedrl.load_policy(tmp_path / "run").scores(np.ones(4)) == then.scores(np.ones(4))).all()

@@ -182,8 +182,8 @@ def test_a_median_is_a_key_of_the_job(tmp_path):
 
 
 def test_exploring_starts_and_the_optimiser_are_keys_of_their_own(tmp_path):
-    def written(name, **settings):
-        fedrl.train(random_job(2, rounds=1, **settings), tmp_path / name)
+    def written(name, env="fedrl/GridWorld-v0", **settings):
+        fedrl.train(federation(env, 2, rounds=1, **settings), tmp_path / name)
         algorithm = load_job(tmp_path / name / "job.yaml").algorithm
         return algorithm.exploring_starts, algorithm.server_optimizer
 
@@ -196,4 +196,4 @@ def test_exploring_starts_and_the_optimiser_are_keys_of_their_own(tmp_path):
     written("e", lr=0.1, exploring_starts=True)
     assert policy_bytes(tmp_path / "e") != policy_bytes(tmp_path / "b")
     with pytest.raises(fedrl.InputError, match="would move the optimum"):
-        written("f", args={"dynamics_heterogeneity": 0.5}, exploring_starts=True)
+        written("f", "fedrl/RandomMDP-v0", args={"dynamics_heterogeneity": 0.5}, exploring_starts=True)

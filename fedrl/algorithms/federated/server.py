@@ -108,7 +108,8 @@ def _watch_sizes(
 ) -> tuple[dict[str, list[Any]], list[int]]:
     """The new `reply_sizes`, and the agents whose reply in the round before was an outlier."""
     sizes, outliers = dict(sizes), []
-    for method, (size, agent, others) in largest.items():
+    for method in sizes | largest:
+        size, agent, others = largest.get(method, (0.0, 0, 0.0))
         usual, last, sender = sizes.get(method, (0.0, 0.0, 0))
         if last > _OUTLIER * max(usual, size) > 0:
             outliers.append(sender)
