@@ -182,7 +182,7 @@ def test_a_median_is_a_key_of_the_job(tmp_path):
 
 
 def test_exploring_starts_and_the_optimiser_are_keys_of_their_own(tmp_path):
-    def written(name, env="fedrl/GridWorld-v0", **settings):
+    def written(name, env="CliffWalking-v1", **settings):
         fedrl.train(federation(env, 2, rounds=1, **settings), tmp_path / name)
         algorithm = load_job(tmp_path / name / "job.yaml").algorithm
         return algorithm.exploring_starts, algorithm.server_optimizer
