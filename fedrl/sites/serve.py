@@ -91,6 +91,8 @@ def serve(
 
 
 class _AtSites(Placement):
+    hands_back_memory = False
+
     def __init__(self, job: Job, sites: Connections, agreement: Agreement) -> None:
         assert agreement.agreed
         self._sites, self.specs = sites, named_agents(job)

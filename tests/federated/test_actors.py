@@ -52,7 +52,10 @@ def actor_processes(title):
 
 
 @pytest.mark.parametrize("name", ["fast-fedpg", "fedsvrpg:FedSVRPGM", "support.strategies:Remembering"])
-def test_killing_an_agent_host_and_then_the_server_does_not_change_a_bit(tmp_path, caplog, name):
+def test_killing_an_agent_host_and_then_the_server_does_not_change_a_bit(tmp_path, caplog, monkeypatch, name):
+    monkeypatch.setattr(
+        "fedrl.algorithms.federated.federation._SAVING_SHARE", 1e-9
+    )  # so that rounds are repeated
     job = {
         **random_job(4, name=name, rounds=600, local_steps=3),
         "code": str(EXAMPLE),

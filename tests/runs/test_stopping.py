@@ -59,15 +59,18 @@ def test_a_signal_stops_a_learner_before_its_next_env_step(tmp_path, plan, name,
     assert_resumes_as_undisturbed(JOBS[name], tmp_path / "run", plan)
 
 
+@pytest.mark.parametrize("name", ["fast-fedpg", "support.strategies:Remembering"])
 @pytest.mark.parametrize("share", [0.4, 0.99], ids=["training", "scoring"])
-def test_a_signal_stops_a_federation_before_its_next_env_step(tmp_path, plan, share):
-    fedrl.train(JOBS["federation"], tmp_path / "counted")
+def test_a_signal_stops_a_federation_before_its_next_env_step(tmp_path, plan, monkeypatch, share, name):
+    monkeypatch.setattr("fedrl.algorithms.federated.federation._SAVING_SHARE", 1)
+    settings = {**JOBS["federation"], "algorithm": {**JOBS["federation"]["algorithm"], "name": name}}
+    fedrl.train(settings, tmp_path / "counted")
     step = min(int(stalling.calls["step"] * share), stalling.calls["step"] - 2)
     plan(f"step {step} signal")
     with pytest.raises(Interrupted):
-        fedrl.train(JOBS["federation"], tmp_path / "run")
-    assert stalling.calls["step"] == step
-    assert_resumes_as_undisturbed(JOBS["federation"], tmp_path / "run", plan)
+        fedrl.train(settings, tmp_path / "run")
+    assert (stalling.calls["step"], saved_position(tmp_path / "run") > 0) == (step, True)
+    assert_resumes_as_undisturbed(settings, tmp_path / "run", plan)
 
 
 @pytest.mark.parametrize("name", ["q-learning", "dqn"])

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from time import monotonic
 from typing import Any
 
 from fedrl.algorithms.federated.aggregation import RULES
@@ -20,6 +21,8 @@ from fedrl.core.sections import Setup
 from fedrl.core.stopping import check_stop
 from fedrl.core.trainer import Metrics, State, Trainer
 from fedrl.transport.messages import Arrays, Call, LostError, Outcome, Reply
+
+_SAVING_SHARE = 0.05  # of the time
 
 
 def make_server(strategy: type[Strategy], policies: PolicyClass, names: list[str], weights: Any) -> Server:
@@ -56,6 +59,7 @@ class Federation(Trainer):
         first = self.server.start({"parameters": self.policies.first_parameters()})
         self.states = [first] * (1 if strategy.shared else len(specs))
         self._saved: tuple[list[ServerState], list[Arrays]] = self.states, [{}] * len(specs)
+        self._next_save = 0.0
         self._in_step = not self._stateful
         """Whether the agents' memories are those of the present round."""
 
@@ -76,6 +80,9 @@ class Federation(Trainer):
     def advance(self, until: int) -> list[Metrics]:
         self.states, rows = self._insisting(lambda: self.run_rounds(self.states, until))
         self.transport.progressed()
+        if self._placement.hands_back_memory and (began := monotonic()) > self._next_save:
+            self._save_memories()  # between checkpoints too, so that a stop or a loss costs little
+            self._next_save = began + (monotonic() - began) / _SAVING_SHARE
         return rows
 
     def ask(self, calls: dict[int, Call]) -> dict[int, Reply]:
@@ -92,12 +99,7 @@ class Federation(Trainer):
         return checksum(self._placement.models)
 
     def get_state(self) -> State:
-        if self._stateful and self._saved[0] is not self.states:
-            replies = self.ask(
-                dict.fromkeys(self.everyone, Call("@save", self.position - 1, {}, timed=False))
-            )
-            memories = [replies[i].arrays if i in replies else old for i, old in enumerate(self._saved[1])]
-            self._saved = self.states, memories
+        self._save_memories()
         return {
             "servers": [state._asdict() for state in self.states],
             "memories": self._saved[1] if self._stateful else [],
@@ -113,8 +115,16 @@ class Federation(Trainer):
         self._saved, self._in_step = (self.states, state.get("memories", [])), not self._stateful
         self.scores.masked = state.get("masked")
 
+    def _save_memories(self) -> None:
+        if self._stateful and self._saved[0] is not self.states:
+            replies = self.ask(
+                dict.fromkeys(self.everyone, Call("@save", self.position - 1, {}, timed=False))
+            )
+            memories = [replies[i].arrays if i in replies else old for i, old in enumerate(self._saved[1])]
+            self._saved = self.states, memories
+
     def _insisting(self, call: Callable[[], Outcome]) -> Outcome:
-        self.whole = not self._stateful
+        self.whole = not self._stateful or self._saved[0] is self.states
         while True:
             try:
                 if not self._in_step:

@@ -37,6 +37,8 @@ def make_agent(
 class Placement:
     """The job's own agents, in this process or on Ray. Sites have a placement of the same form."""
 
+    hands_back_memory = True
+
     def __init__(self, settings: StrategySettings, setup: Setup) -> None:
         if settings.timeout and setup.resources.actors == 0:
             raise InputError(
