@@ -1,7 +1,7 @@
 """`fedrl.train`, `fedrl.tune` and `fedrl.resume`."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from os import PathLike
 from pathlib import Path
 
@@ -42,7 +42,8 @@ def train(
     loaded = load_job(job, overrides, imports=True)
     if loaded.search:
         raise InputError("The job has a `search` section. Run it with `fedrl tune`, or add search=null.")
-    return _begin(loaded, out, address, callback, progress)
+    with claimed(default_path(loaded.algorithm.name) if out is None else out, new=True) as directory:
+        return run_job(loaded, directory, address, callback, progress)
 
 
 def tune(
@@ -63,7 +64,8 @@ def tune(
         raise InputError(
             "The job has no `search` section. Add one, such as search.algorithm.lr='[0.01, 0.001]'."
         )
-    return _begin(loaded, out, address, callback, progress)
+    with claimed(default_path(loaded.algorithm.name) if out is None else out, new=True) as directory:
+        return run_job(loaded, directory, address, callback, progress)
 
 
 def resume(
@@ -80,51 +82,35 @@ def resume(
     `overrides` may change the budget, and the sections `resources`, `evaluation`, `checkpoint` and `stop`.
     A run whose job names modules of the user's own imports them, and so needs `trust`.
     """
-    with claimed(directory, new=False) as (run_directory, check):
+    with claimed(directory, new=False) as run_directory:
         if any((run_directory.path / name).exists() for name in (SITES_FILE, SITE_FILE)):
             raise InputError("This run has sites. Go on with the same `fedrl serve` or `join` command.")
         job = load_job(run_directory.job_file, overrides)
         check_same_training(fixed_settings(load_job(run_directory.job_file)), job)
         require_trust(job, trust)
-        return play_job(imported(job), run_directory, check, address, callback, progress)
+        return run_job(imported(job), run_directory, address, callback, progress)
 
 
-def _begin(
-    job: Job,
-    out: str | PathLike[str] | None,
-    address: str | None,
-    callback: Callback | None,
-    progress: ProgressCallback | None,
-) -> Result:
-    with claimed(default_path(job.algorithm.name) if out is None else out, new=True) as (directory, check):
-        return play_job(job, directory, check, address, callback, progress)
-
-
-@contextmanager
-def claimed(location: Location, new: bool) -> Iterator[tuple[RunDirectory, Callable[[], None]]]:
-    """The directory to write, and a function that raises once its storage has failed."""
+def claimed(location: Location, new: bool) -> AbstractContextManager[RunDirectory]:
+    """The directory to write, on this machine or staged for S3."""
     place = locate(location)
     if isinstance(place, Path):
-        with (RunDirectory.create if new else RunDirectory.reopen)(place) as directory:
-            yield directory, lambda: None
-    else:
-        from fedrl.storage.staging import staged
+        return (RunDirectory.create if new else RunDirectory.reopen)(place)
+    from fedrl.storage.staging import staged
 
-        with staged(place, new) as claim:
-            yield claim
+    return staged(place, new)
 
 
 @masked_errors()
-def play_job(
+def run_job(
     job: Job,
     directory: RunDirectory,
-    check: Callable[[], None],
     address: str | None,
     callback: Callback | None,
     progress: ProgressCallback | None,
 ) -> Result:
     def checked(latest: Progress) -> None:
-        check()
+        directory.check_uploads()
         if progress:
             progress(latest)
 

@@ -37,8 +37,8 @@ def carry_out(show: "ProgressCallback") -> None:
             if order.action == "pack":
                 _offer(run, folder, stop)
             else:
-                play = _begin if order.action == "begin" else _resume
-                answer(result=play(order, run, folder, partial(_progress, show, stop)))
+                train = _begin if order.action == "begin" else _resume
+                answer(result=train(order, run, folder, partial(_progress, show, stop)))
         except ModuleNotFoundError as error:
             answer(error=f"The cluster lacks {error.name}. Install it on the nodes, or submit with --pip.")
             raise
@@ -57,15 +57,15 @@ def _progress(show: "ProgressCallback", early_stop: Event, progress: "Progress")
 
 def _begin(order: Order, run: StoredRun, folder: Path, show: "ProgressCallback") -> dict[str, Any]:
     """The inputs go in after the claim, which wants an empty directory, and before job.yaml does."""
-    from fedrl.api import claimed, play_job
+    from fedrl.api import claimed, run_job
     from fedrl.job.load import load_job
 
     job = load_job(folder / JOB_FILE)
-    with _as_driver(folder) as address, claimed(run.location, new=True) as (directory, check):
+    with _as_driver(folder) as address, claimed(run.location, new=True) as directory:
         try:
             for inputs in _inputs(folder):
                 run.keep(inputs)
-            return play_job(job, directory, check, address, None, show)
+            return run_job(job, directory, address, None, show)
         finally:
             if not directory.job_file.exists():
                 run.drop_inputs()

@@ -6,7 +6,7 @@ import os
 import secrets
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
@@ -57,6 +57,8 @@ class RunDirectory:
         self.path = path.absolute()
         self.location: Path | str = self.path
         """Where the user finds the run: `path`, or the address to which that is uploaded."""
+        self.check_uploads: Callable[[], None] = lambda: None
+        """Raises RunError once uploading to that address has failed."""
         self.job_file = self.path / "job.yaml"
         self.policy_file = self.path / POLICY_FILE
         self.metrics_file = self.path / "metrics.jsonl"

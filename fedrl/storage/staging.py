@@ -21,8 +21,8 @@ PATIENCE_SECONDS = 30.0
 
 
 @contextmanager
-def staged(prefix: Prefix, new: bool) -> Iterator[tuple[RunDirectory, Callable[[], None]]]:
-    """Create or reopen the run. The function raises RunError once uploading has failed."""
+def staged(prefix: Prefix, new: bool) -> Iterator[RunDirectory]:
+    """Create or reopen the run."""
     _require(prefix, new)
     with Lease.held(prefix) as lease:
         _require(prefix, new)
@@ -35,8 +35,8 @@ def staged(prefix: Prefix, new: bool) -> Iterator[tuple[RunDirectory, Callable[[
             shown_as(folder, prefix.uri),
             (RunDirectory.create if new else RunDirectory.reopen)(folder) as directory,
         ):
-            directory.location = prefix.uri
-            yield directory, check
+            directory.location, directory.check_uploads = prefix.uri, check
+            yield directory
 
 
 def _require(prefix: Prefix, new: bool) -> None:
