@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
 from functools import partial
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -39,6 +39,11 @@ Run = Annotated[str, typer.Argument(metavar="DIR", help="The run directory, or s
 Trust = Annotated[bool, typer.Option("--trust", help="Import the modules that the run names.")]
 
 
+def command(group: typer.Typer = app, **options: Any) -> Callable[[Callable[..., None]], object]:
+    """Add a command whose failure is one message and an exit status."""
+    return lambda function: group.command(**options)(exit_on_failure()(function))
+
+
 def _print_version(asked: bool) -> None:
     if asked:
         print(f"fedrl {fedrl.__version__}")
@@ -54,8 +59,7 @@ def root(
     """Federated policy gradient, DQN and exact planning on Ray. Start with: fedrl train"""
 
 
-@app.command()
-@exit_on_failure()
+@command()
 def train(
     arguments: Annotated[
         list[str] | None,
@@ -79,8 +83,7 @@ def train(
     run_and_show(partial(fedrl.train, job, out, address=address), as_json)
 
 
-@app.command()
-@exit_on_failure()
+@command()
 def tune(
     job: Annotated[str, typer.Argument(metavar="JOB", help="A job file with a `search` section.")],
     overrides: Overrides = None,
@@ -92,8 +95,7 @@ def tune(
     run_and_show(partial(fedrl.tune, job, out, overrides=overrides or [], address=address), as_json)
 
 
-@app.command()
-@exit_on_failure()
+@command()
 def resume(
     directory: Run,
     overrides: Overrides = None,
@@ -107,8 +109,7 @@ def resume(
     )
 
 
-@app.command()
-@exit_on_failure()
+@command()
 def presets(
     name: Annotated[str | None, typer.Argument(metavar="NAME", help="The preset to print.")] = None,
     as_json: AsJson = False,

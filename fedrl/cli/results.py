@@ -9,8 +9,7 @@ from typing import Annotated, Any
 import typer
 
 import fedrl
-from fedrl.cli.commands import AsJson, Overrides, Run, Trust, app
-from fedrl.cli.failures import exit_on_failure
+from fedrl.cli.commands import AsJson, Overrides, Run, Trust, command
 from fedrl.cli.output import print_json, print_result
 from fedrl.text import EFFORT, SCORES, number, percent
 
@@ -21,8 +20,7 @@ OwnPolicy = Annotated[
 ]
 
 
-@app.command("eval")
-@exit_on_failure()
+@command(name="eval")
 def evaluate(
     directory: Run,
     overrides: Overrides = None,
@@ -58,8 +56,7 @@ def evaluate(
     print_result(scores, _evaluation_lines(scores, video), as_json)
 
 
-@app.command()
-@exit_on_failure()
+@command()
 def export(
     directory: Run,
     out: Annotated[
@@ -83,8 +80,7 @@ def export(
     print_result(written, lines, as_json)
 
 
-@app.command()
-@exit_on_failure()
+@command()
 def report(
     directories: Annotated[list[str], typer.Argument(metavar="DIR...", help="Run directories, or s3://...")],
     out: Annotated[
@@ -106,7 +102,7 @@ def report(
     print_result(written, lines, as_json)
 
 
-@app.command()
+@command()
 def schema() -> None:
     """Print the job file's JSON Schema, for editors."""
     from fedrl.job.json_schema import json_schema

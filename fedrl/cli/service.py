@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from fedrl.cli.commands import AsJson, Overrides, app
-from fedrl.cli.failures import exit_on_failure
-from fedrl.cli.output import print_json
+from fedrl.cli.commands import AsJson, Overrides, app, command
+from fedrl.cli.output import print_json, print_result
 from fedrl.text import printable
 
 if TYPE_CHECKING:
@@ -26,8 +25,7 @@ JobId = Annotated[str, typer.Argument(metavar="ID", help="As `fedrl jobs list` s
 Detach = Annotated[bool, typer.Option("--detach", help="Print the job's id, and do not wait for its end.")]
 
 
-@app.command()
-@exit_on_failure()
+@command()
 def submit(
     job: Annotated[str, typer.Argument(metavar="JOB", help="A job file or a preset, to train or to search.")],
     overrides: Overrides = None,
@@ -51,34 +49,28 @@ def submit(
     _see_through(remote, detach, as_json)
 
 
-@jobs.command("list")
-@exit_on_failure()
+@command(jobs, name="list")
 def list_all(address: Url = None, as_json: AsJson = False) -> None:
     """List the cluster's fedrl jobs."""
     from fedrl.service.client import Client
     from fedrl.service.jobs import list_jobs
 
     rows = list_jobs(Client(address))
-    if as_json:
-        print_json(rows)
-    elif rows:
-        lines = [list(rows[0]), *([printable(str(cell)) for cell in row.values()] for row in rows)]
-        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-        for line in lines:
-            print("  ".join(map(str.ljust, line, widths)).rstrip())
-    else:
-        print("No jobs.")
+    table = (
+        [list(rows[0]), *([printable(str(cell)) for cell in row.values()] for row in rows)] if rows else []
+    )
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    lines = ["  ".join(map(str.ljust, cells, widths)).rstrip() for cells in table]
+    print_result(rows, lines or ["No jobs."], as_json)
 
 
-@jobs.command()
-@exit_on_failure()
+@command(jobs)
 def status(job_id: JobId, address: Url = None, as_json: AsJson = False) -> None:
     """Show a job's state, and its result if it has one."""
     _print_status(_job(address, job_id), as_json)
 
 
-@jobs.command()
-@exit_on_failure()
+@command(jobs)
 def logs(
     job_id: JobId,
     address: Url = None,
@@ -92,14 +84,10 @@ def logs(
         return
     view = job.view()
     log = view.log + (f"Error: {view.error}\n" if view.info["status"] == "FAILED" else "")
-    if as_json:
-        print_json({"job_id": job.id, "logs": log})
-    else:
-        print("\n".join(map(printable, log.splitlines())))
+    print_result({"job_id": job.id, "logs": log}, log.splitlines(), as_json)
 
 
-@jobs.command()
-@exit_on_failure()
+@command(jobs)
 def stop(job_id: JobId, address: Url = None, as_json: AsJson = False) -> None:
     """Stop a job at a checkpoint, from which it can be resumed."""
     job = _job(address, job_id)
@@ -107,8 +95,7 @@ def stop(job_id: JobId, address: Url = None, as_json: AsJson = False) -> None:
     _print_status(job, as_json)
 
 
-@jobs.command()
-@exit_on_failure()
+@command(jobs)
 def resume(
     job_id: JobId,
     overrides: Overrides = None,
@@ -120,8 +107,7 @@ def resume(
     _see_through(_job(address, job_id).resumed(overrides or []), detach, as_json)
 
 
-@jobs.command()
-@exit_on_failure()
+@command(jobs)
 def pull(
     job_id: JobId,
     out: Annotated[
@@ -134,14 +120,10 @@ def pull(
     from fedrl.service.pull import pull
 
     directory = pull(_job(address, job_id), out or Path("runs", job_id))
-    if as_json:
-        print_json({"job_id": job_id, "directory": str(directory)})
-    else:
-        print(printable(f"Saved in {directory}"))
+    print_result({"job_id": job_id, "directory": str(directory)}, [f"Saved in {directory}"], as_json)
 
 
-@jobs.command(hidden=True)
-@exit_on_failure()
+@command(jobs, hidden=True)
 def carry_out() -> None:
     """The entrypoint of every job on a cluster."""
     from fedrl.cli.progress import watch

@@ -1,6 +1,5 @@
 """The commands of a federation across sites."""
 
-import json
 import sys
 from functools import partial
 from pathlib import Path
@@ -9,10 +8,9 @@ from typing import Annotated, Any
 import typer
 
 import fedrl
-from fedrl.cli.commands import AsJson, Overrides, app, run_and_show
-from fedrl.cli.failures import exit_on_failure
+from fedrl.cli.commands import AsJson, Overrides, command, run_and_show
+from fedrl.cli.output import print_result
 from fedrl.sites import DEFAULT_ADDRESS
-from fedrl.text import printable
 
 JobFile = Annotated[str, typer.Argument(metavar="JOB", help="A job file or a preset.")]
 Credentials = Annotated[
@@ -23,8 +21,7 @@ LocalOut = Annotated[
 ]
 
 
-@app.command()
-@exit_on_failure()
+@command()
 def credentials(
     job: JobFile,
     out: Annotated[Path, typer.Option(metavar="DIR", help="A new directory for the files.")],
@@ -40,11 +37,10 @@ def credentials(
         f"Keep {files['server']} on the server.",
         *(f"Give {file} to {name} alone." for name, file in files["sites"].items()),
     ]
-    print(json.dumps(files, indent=2) if as_json else "\n".join(map(printable, lines)))
+    print_result(files, lines, as_json)
 
 
-@app.command()
-@exit_on_failure()
+@command()
 def serve(
     job: JobFile,
     credentials: Credentials,
@@ -67,8 +63,7 @@ def serve(
     run_and_show(partial(fedrl.serve, job, out, **options), as_json)
 
 
-@app.command()
-@exit_on_failure()
+@command()
 def join(
     job: JobFile,
     credentials: Credentials,
