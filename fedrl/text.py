@@ -123,6 +123,12 @@ def columns_of(kind: str, rows: Sequence[Mapping[str, Any]]) -> dict[str, Figure
     }
 
 
+def cells_of(kind: str, row: Mapping[str, Any], columns: Mapping[str, Figure]) -> list[str]:
+    """An agent's or a seed's name, and then its figures."""
+    figures = ("" if row.get(key) is None else figure.format(row[key]) for key, figure in columns.items())
+    return [str(row.get("name", row.get(kind))), *figures]
+
+
 def shown_scores(result: Mapping[str, Any]) -> dict[str, Figure]:
     """Those that the result has, less the ones that go without saying."""
     usual = {"terminal_states": 0, "deterministic": True}

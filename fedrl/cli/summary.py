@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from fedrl.cli.trials import trial_table, winner_lines
-from fedrl.text import columns_of, effort_of, printable, shown_scores
+from fedrl.text import cells_of, columns_of, effort_of, printable, shown_scores
 
 _MAX_ROWS = 12
 
@@ -59,6 +59,6 @@ def _table(kind: str, rows: Sequence[Mapping[str, Any]]) -> Table:
     for key in columns:
         table.add_column(columns[key].label, justify="right")
     for row in rows:
-        cells = ("" if row.get(key) is None else columns[key].format(row[key]) for key in columns)
-        table.add_row(Text(printable(str(row.get("name", row.get(kind))))), *cells)
+        name, *figures = cells_of(kind, row, columns)
+        table.add_row(Text(printable(name)), *figures)
     return table

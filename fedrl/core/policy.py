@@ -170,15 +170,9 @@ def _rebuilt(stored: dict[str, Any], file: Path) -> Policy:
         parts["features"] = Features(**parts["features"])
     if parts.get("code"):
         parts["code"] = relocated(parts["code"], file.absolute().parents)
-    scorer, layout = _SCORERS[stored["kind"]](**parts), Layout(**stored["layout"])
+    plain = {field.name: stored[field.name] for field in fields(Policy) if field.name in stored}
     return Policy(
-        layout,
-        scorer,
-        stored["first_action"],
-        stored["stochastic"],
-        stored["mask"],
-        stored.get("deterministic", True),
-        stored.get("masked"),
+        **plain | {"layout": Layout(**stored["layout"]), "scorer": _SCORERS[stored["kind"]](**parts)}
     )
 
 

@@ -4,8 +4,9 @@ import math
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import accumulate, pairwise, starmap
+from operator import getitem
 from typing import Any, Self
 
 import numpy as np
@@ -66,7 +67,7 @@ class Layout:
         try:
             if self.paths[0]:
                 flat: NDArray[Any] = np.concatenate(
-                    [_follow(observation, path) for path in self.paths], axis=None
+                    [reduce(getitem, path, observation) for path in self.paths], axis=None
                 )
             else:
                 flat = np.asarray(observation).ravel()
@@ -197,12 +198,6 @@ def _digit(value: float, first: int, size: int) -> int:
     if not first <= value < first + size or value % 1:
         raise InputError(f"{value} in an observation is not an integer from {first} to {first + size - 1}.")
     return int(value) - first
-
-
-def _follow(observation: Any, path: list[str | int]) -> Any:
-    for key in path:
-        observation = observation[key]
-    return observation
 
 
 def _leaves(space: Any, path: list[str | int]) -> Iterator[tuple[list[str | int], Any]]:

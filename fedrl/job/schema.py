@@ -55,9 +55,6 @@ class Job(Setup):
         """A federation's bits do not depend on its placement."""
         return self.model_copy(update={"resources": self.resources.model_copy(update={"actors": 0})})
 
-    def with_algorithm(self, **settings: Any) -> Self:
-        return self.model_copy(update={"algorithm": self.algorithm.model_copy(update=settings)})
-
     @field_validator("algorithm", mode="before")
     @classmethod
     def _by_name(cls, data: Any, info: ValidationInfo) -> AlgorithmSettings:

@@ -7,7 +7,7 @@ from fedrl.core.trainer import Metrics
 from fedrl.reports.charts import colour
 from fedrl.reports.groups import SUMMARISED, Group
 from fedrl.reports.page import Cell, Table
-from fedrl.text import EFFORT, SCORES, Figure, columns_of, score_text, setting, short_key
+from fedrl.text import EFFORT, SCORES, Figure, cells_of, columns_of, score_text, setting, short_key
 
 FIGURES = SCORES | EFFORT | {"train_seconds": Figure("training time", "{:,.2f} s".format)}
 _MOST_ROWS = 25
@@ -18,13 +18,7 @@ def member_table(kind: str, rows: Sequence[Metrics]) -> Table | None:
     columns = columns_of(kind, rows)
     if any(row.get("status", "completed") != "completed" for row in rows):
         columns |= {"status": Figure("status", str), "error": Figure("error", str)}
-    cells = [
-        [
-            str(row.get("name", row.get(kind))),
-            *("" if row.get(key) is None else figure.format(row[key]) for key, figure in columns.items()),
-        ]
-        for row in rows[:_MOST_ROWS]
-    ]
+    cells = [cells_of(kind, row, columns) for row in rows[:_MOST_ROWS]]
     header = [kind, *(figure.label for figure in columns.values())]
     return Table(header, cells, _more(rows, "result.json")) if rows else None
 

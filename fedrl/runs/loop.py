@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from contextlib import closing
 from time import monotonic
 from typing import NamedTuple
 
@@ -51,6 +52,12 @@ class Loop:
         self.clock = CheckpointClock(job.checkpoint.seconds)
         self._targets = Targets(job, self.trainer.reports)
         self._fingerprint = self.trainer.fingerprint()
+
+    @classmethod
+    def outline(cls, job: Job) -> Outline:
+        """Find the job's mistakes and write out its defaults, with no training."""
+        with closing(cls(job)) as loop:
+            return Outline(loop.job, loop.trainer.measures, loop._fingerprint)
 
     @exit_as_error()
     def advance(self, limit: int | None = None) -> list[Metrics]:
@@ -107,9 +114,6 @@ class Loop:
     @exit_as_error()
     def summary(self) -> Metrics:
         return {"budget_left": self.budget_left(), **self.trainer.summary()}
-
-    def outline(self) -> Outline:
-        return Outline(self.job, self.trainer.measures, self._fingerprint)
 
     def checkpoint_due(self) -> bool:
         if self.job.checkpoint.every is None:

@@ -80,8 +80,7 @@ def check_seeds(job: Job, parent: Path) -> bool:
 
 
 def train_seeds(job: Job, directory: RunDirectory, address: str | None, watcher: Watcher) -> Result:
-    with closing(Loop(job)) as loop:  # finds mistakes, and writes out the defaults
-        job = loop.job
+    job = Loop.outline(job).job
     trained = check_seeds(job, directory.path)
     directory.begin(dump_job(job), 0)
     directory.note_sources(file_checksums(job), trained)

@@ -2,7 +2,7 @@
 
 import secrets
 import tempfile
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import NamedTuple, Self
 
 import psutil
@@ -18,11 +18,9 @@ class Node(NamedTuple):
         """The node's living processes whose command line holds `title`, such as "ray::AgentHost"."""
         found = []
         for process in psutil.Process(self.supervisor.process.pid).children(recursive=True):
-            try:
+            with suppress(psutil.NoSuchProcess):
                 if (words := process.cmdline()) and title in " ".join(words):
                     found.append(process)
-            except psutil.NoSuchProcess:
-                continue
         return found
 
 

@@ -93,10 +93,10 @@ class Objective:
         whole = len(known) == len(scores)
         score = fmean(known) if whole else None
         value: Any = self.sign * fmean(known) if whole else None
+        standing = value
         if self.kind == "steps":
             value = -(sum(known) + _NEVER * (len(scores) - len(known))) / len(scores)
-        standing = value
-        if self.kind == "steps":  # before any trial has reached the threshold, a scheduler needs the scores
+            # Before any trial has reached the threshold, a scheduler needs the scores.
             standing = self.sign * fmean(curve[-1][1] for curve in curves) if all(curves) else None
         deviation = stdev(known) if whole and len(known) > 1 else None
         return {

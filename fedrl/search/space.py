@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import closing
 from copy import deepcopy
 from itertools import islice, product
 from typing import Any
@@ -75,8 +74,7 @@ class Space:
             try:
                 job = self.job_at(point)
                 if index in built:
-                    with closing(Loop(job.in_one_process())) as loop:
-                        outlines.append(loop.outline())
+                    outlines.append(Loop.outline(job.in_one_process()))
             except InputError as error:
                 hint = " For a range of whole numbers, add `integer: true`." * (
                     "whole number, not" in str(error)

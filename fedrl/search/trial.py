@@ -108,19 +108,13 @@ class Trial(tune.Trainable):
 
     def save_checkpoint(self, checkpoint_dir: str) -> None:
         """It holds no hyperparameter, so those that PBT has changed stay changed."""
-        if self._loops:
-            with self._clock.saving():
-                self._save(checkpoint_dir)
-
-    def _save(self, checkpoint_dir: str) -> None:
-        state = {
-            "stage": self._stage,
-            "curves": self._curves,
-            "loops": [loop.get_state() for loop in self._loops],
-        }
-        archive.save(Path(checkpoint_dir, _STATE_FILE), "checkpoint", state)
-        trainer = self._loops[0].trainer
-        save_policies(Path(checkpoint_dir, POLICY_FILE), trainer.policy(), trainer.agent_policies())
+        if not self._loops:
+            return
+        with self._clock.saving():
+            loops, trainer = [loop.get_state() for loop in self._loops], self._loops[0].trainer
+            state = {"stage": self._stage, "curves": self._curves, "loops": loops}
+            archive.save(Path(checkpoint_dir, _STATE_FILE), "checkpoint", state)
+            save_policies(Path(checkpoint_dir, POLICY_FILE), trainer.policy(), trainer.agent_policies())
 
     def load_checkpoint(self, checkpoint_dir: Any) -> None:
         self._earlier = None

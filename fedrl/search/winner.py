@@ -2,7 +2,6 @@
 
 import logging
 import shutil
-from contextlib import closing
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -57,8 +56,7 @@ def check_fresh_runs(store: TrialStore) -> None:
     """Refuse a search whose earlier winners could not be resumed."""
     for record in store.records:
         if (fresh := _fresh_path(store, record)).exists():
-            with closing(Loop(_fresh_job(store.space, record))) as loop:
-                check_seeds(loop.job, fresh)
+            check_seeds(Loop.outline(_fresh_job(store.space, record)).job, fresh)
 
 
 def _fresh_path(store: TrialStore, winner: Record) -> Path:

@@ -3,7 +3,6 @@
 import logging
 import platform
 from collections.abc import Sequence
-from contextlib import closing
 from importlib.metadata import version
 from os import PathLike, fspath
 
@@ -66,13 +65,12 @@ def send(job: Job, address: str | None, out: str | None, pip: Sequence[str]) -> 
 def _check_job(job: Job) -> None:
     """Against its env. Whether it fits the hardware is for the cluster to say."""
     if dict(job.algorithm).get("device", "cpu") != "cpu":
-        job = job.with_algorithm(device="cpu")
+        job = job.model_copy(update={"algorithm": job.algorithm.model_copy(update={"device": "cpu"})})
     if job.search:
         space = Space(job)
         Objective.of(space, space.check())
     else:
-        with closing(Loop(job)):
-            pass
+        Loop.outline(job)
 
 
 def _check_options(out: str, pip: Sequence[str]) -> None:

@@ -47,16 +47,6 @@ def best_value(q: Any, state: Any, mask: Any) -> Any:
     return best if best > -np.inf else 0.0
 
 
-@njit(cache=True)
-def first_best(q: Any, state: Any, mask: Any) -> int:
-    """The greedy action: the first of the best valid ones."""
-    best = best_value(q, state, mask)
-    for action in range(len(mask)):
-        if mask[action] and not q[state, action] < best:
-            return action
-    return 0
-
-
 @njit(cache=True, inline="always")
 def choose(q: Any, state: Any, mask: Any, epsilon: float, key: Any, step: int) -> Any:
     """Epsilon-greedy over the valid actions, with ties broken at random."""

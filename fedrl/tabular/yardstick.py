@@ -44,9 +44,6 @@ class Yardstick:
     def value(self, policy: NDArray[Any]) -> float:
         return float(self.mdp.initial @ state_values(self.mdp, policy, self.gamma, self.entropy))
 
-    def value_of_actions(self, actions: NDArray[Any]) -> float:
-        return self.value(deterministic(actions, self.mdp.mask))
-
     def scores(self, value: float) -> dict[str, float]:
         return {"value": value, "gap": max(self.optimal_value - value, 0.0)}
 

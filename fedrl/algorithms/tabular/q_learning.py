@@ -98,7 +98,7 @@ class OnModel(_QLearning):
 
     def evaluate(self) -> Metrics:
         actions, values = self._greedy()
-        exact = self.yardstick.scores(self.yardstick.value_of_actions(actions))
+        exact = self.yardstick.scores(self.yardstick.value(deterministic(actions, self.mask)))
         return {**exact, "estimated_value": float(self.model.initial @ values)}
 
     def summary(self) -> Metrics:
