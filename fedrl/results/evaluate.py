@@ -17,8 +17,8 @@ from fedrl.errors import InputError, exit_as_error
 from fedrl.job.load import load_job
 from fedrl.job.overrides import parse_overrides
 from fedrl.masking import masked_errors
+from fedrl.results.intervals import mean_interval, rate_interval
 from fedrl.results.player import Player
-from fedrl.results.scores import mean_interval, rate_interval
 from fedrl.results.trust import require_trust
 from fedrl.results.video import film
 from fedrl.storage.location import readable

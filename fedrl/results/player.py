@@ -1,6 +1,7 @@
 """A saved policy at play in an env, and what is noted of each episode."""
 
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -14,7 +15,10 @@ from fedrl.core.episodes import Episode, chooser, play
 from fedrl.core.policy import Policy
 from fedrl.core.spaces import check_spaces
 from fedrl.core.streams import seed_of
-from fedrl.results.scores import LONGEST_LOOP, STUCK_STEPS, is_stuck
+
+STUCK_STEPS = 30
+LONGEST_LOOP = 12
+_SAME = 1e-3  # observations that differ by no more
 
 
 class Player:
@@ -54,3 +58,13 @@ class Player:
             self.gained |= terminated or max(rewards) > 0
             seen.clear()
             rewards.clear()
+
+
+def is_stuck(observations: Sequence[NDArray[Any]], rewards: Sequence[float]) -> bool:
+    """Whether the last steps gained nothing, and went round a short loop of observations."""
+    if len(observations) < STUCK_STEPS + LONGEST_LOOP or max(rewards[-STUCK_STEPS:]) > 0:
+        return False
+    seen = np.array(observations, float)
+    last = seen[-STUCK_STEPS:]
+    earlier = (seen[-STUCK_STEPS - period : -period] for period in range(1, LONGEST_LOOP + 1))
+    return any(np.abs(last - before).max() <= _SAME for before in earlier)

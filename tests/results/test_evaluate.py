@@ -11,7 +11,8 @@ from support.jobs import bandit_job, command, federation, job, random_job, write
 
 import fedrl
 from fedrl.results import video
-from fedrl.results.scores import is_stuck, mean_interval, rate_interval
+from fedrl.results.intervals import mean_interval, rate_interval
+from fedrl.results.player import is_stuck
 from fedrl_envs.gridworld import GridWorldEnv
 
 

@@ -1,16 +1,10 @@
-"""Means with 95% intervals, and whether an episode has got stuck."""
+"""Means with 95% intervals."""
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import betaincinv, stdtrit
-
-STUCK_STEPS = 30
-LONGEST_LOOP = 12
-_SAME = 1e-3  # observations that differ by no more
 
 
 def mean_interval(
@@ -38,13 +32,3 @@ def rate_interval(groups: Sequence[Sequence[bool]], shares: Sequence[float]) -> 
     low = betaincinv(hits, trials - hits + 1, 0.025) if rate > 0 else 0.0
     high = betaincinv(hits + 1, trials - hits, 0.975) if rate < 1 else 1.0
     return rate, [float(low), float(high)]
-
-
-def is_stuck(observations: Sequence[NDArray[Any]], rewards: Sequence[float]) -> bool:
-    """Whether the last steps gained nothing, and went round a short loop of observations."""
-    if len(observations) < STUCK_STEPS + LONGEST_LOOP or max(rewards[-STUCK_STEPS:]) > 0:
-        return False
-    seen = np.array(observations, float)
-    last = seen[-STUCK_STEPS:]
-    earlier = (seen[-STUCK_STEPS - period : -period] for period in range(1, LONGEST_LOOP + 1))
-    return any(np.abs(last - before).max() <= _SAME for before in earlier)
