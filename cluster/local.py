@@ -19,7 +19,7 @@ from filelock import FileLock
 
 from fedrl.errors import InputError, RunError
 from fedrl.runtime.cluster import listens, split_address
-from fedrl.runtime.supervisor import LOOPBACK, Plan, Supervisor
+from fedrl.runtime.supervisor import LOOPBACK, NodePlan, Supervisor
 
 _STOPPING_SECONDS = 30
 
@@ -43,7 +43,7 @@ class State:
         self.token_file.touch(mode=0o600, exist_ok=False)
         self.token_file.write_text(token)
 
-    def start_nodes(self, plans: list[Plan]) -> None:
+    def start_nodes(self, plans: list[NodePlan]) -> None:
         """A supervisor is recorded before it is waited for, so that `stop` finds it whatever happens."""
         token, starting = self.token_file.read_text(), []
         with contextlib.ExitStack() as logs:
@@ -107,9 +107,9 @@ def start(state: State, options: argparse.Namespace) -> int:
         state.write_token(token)
         try:
             if not (head := options.join):
-                state.start_nodes([Plan(None, options.ip, cpus, options.port, options.jobs_port)])
+                state.start_nodes([NodePlan(None, options.ip, cpus, options.port, options.jobs_port)])
                 [head] = (record["address"] for record in state.records().values())
-            state.start_nodes([Plan(head, options.ip, cpus)] * options.workers)
+            state.start_nodes([NodePlan(head, options.ip, cpus)] * options.workers)
         except BaseException:
             state.clear()
             raise

@@ -8,7 +8,7 @@ from fedrl.job.json_schema import full_schema
 SCHEMA = full_schema()
 SECTIONS = SCHEMA["$defs"]
 PLACES = {
-    "Env": "`env`",
+    "EnvSection": "`env`",
     "AgentSpec": "An entry of `agents`",
     "Reward": "An agent's `reward`",
     "Epsilon": "DQN's `epsilon`",

@@ -35,7 +35,7 @@ Overrides = Annotated[
     list[str] | None, typer.Argument(metavar="[key=value]...", help="Changes to the job, such as seed=3.")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print only the result to stdout, as JSON.")]
-Run = Annotated[str, typer.Argument(metavar="DIR", help="The run directory, or s3://...")]
+RunArgument = Annotated[str, typer.Argument(metavar="DIR", help="The run directory, or s3://...")]
 Trust = Annotated[bool, typer.Option("--trust", help="Import the modules that the run names.")]
 
 
@@ -97,7 +97,7 @@ def tune(
 
 @command()
 def resume(
-    directory: Run,
+    directory: RunArgument,
     overrides: Overrides = None,
     address: Address = None,
     trust: Trust = False,

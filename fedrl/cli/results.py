@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 import fedrl
-from fedrl.cli.commands import AsJson, Overrides, Run, Trust, command
+from fedrl.cli.commands import AsJson, Overrides, RunArgument, Trust, command
 from fedrl.cli.output import print_json, print_result
 from fedrl.text import EFFORT, SCORES, number, percent
 
@@ -22,7 +22,7 @@ OwnPolicy = Annotated[
 
 @command(name="eval")
 def evaluate(
-    directory: Run,
+    directory: RunArgument,
     overrides: Overrides = None,
     episodes: Annotated[int, typer.Option(metavar="N", help="For each agent.")] = 100,
     seed: Annotated[int, typer.Option(metavar="N", help="Another seed gives other episodes.")] = 0,
@@ -35,7 +35,7 @@ def evaluate(
             show_default=False,
         ),
     ] = None,
-    video: Annotated[Path | None, typer.Option(metavar="FILE.gif", help="Film the first episode.")] = None,
+    video: Annotated[Path | None, typer.Option(metavar="FILE.gif", help="Record the first episode.")] = None,
     agent: OwnPolicy = None,
     trust: Trust = False,
     as_json: AsJson = False,
@@ -58,7 +58,7 @@ def evaluate(
 
 @command()
 def export(
-    directory: Run,
+    directory: RunArgument,
     out: Annotated[
         Path | None, typer.Option(metavar="FILE.onnx", help="Default: in the run directory.")
     ] = None,
@@ -129,7 +129,7 @@ def _evaluation_lines(scores: Mapping[str, Any], video: Path | None) -> Iterator
             yield f"  {row['name']}: {_with_interval(row, 'eval_return', number)}"
     if video is not None:
         yield ""
-        yield f"Filmed the first episode in {video}"
+        yield f"Recorded the first episode in {video}"
 
 
 def _with_interval(scores: Mapping[str, Any], key: str, show: Callable[[float], str]) -> str:

@@ -54,7 +54,7 @@ def chooser(outputs: Callable[[NDArray[Any]], NDArray[Any]], deterministic: bool
     return choose
 
 
-def play(
+def run_episodes(
     runner: EnvRunner, choose: Chooser, episodes: range, watch: Callable[[float, bool], object] | None = None
 ) -> Iterator[Episode]:
     """`watch` is told each step's reward and whether it terminated, and ends the episode if it says so."""
@@ -85,7 +85,7 @@ def play(
 
 
 def score(runner: EnvRunner, choose: Chooser, episodes: range) -> dict[str, float]:
-    played = list(play(runner, choose, episodes))
+    played = list(run_episodes(runner, choose, episodes))
     return {"eval_return": float(np.mean([episode.total for episode in played])), **outcomes(played)}
 
 

@@ -170,10 +170,8 @@ def _rebuilt(stored: dict[str, Any], file: Path) -> Policy:
         parts["features"] = Features(**parts["features"])
     if parts.get("code"):
         parts["code"] = relocated(parts["code"], file.absolute().parents)
-    plain = {field.name: stored[field.name] for field in fields(Policy) if field.name in stored}
-    return Policy(
-        **plain | {"layout": Layout(**stored["layout"]), "scorer": _SCORERS[stored["kind"]](**parts)}
-    )
+    stored |= {"layout": Layout(**stored["layout"]), "scorer": _SCORERS[stored["kind"]](**parts)}
+    return Policy(**{field.name: stored[field.name] for field in fields(Policy) if field.name in stored})
 
 
 def _chosen(file: Path, content: dict[str, Any], agent: int | str | None) -> Any:

@@ -7,7 +7,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 from fedrl.core.settings import Section
 
 
-class Env(Section):
+class EnvSection(Section):
     id: str = Field(min_length=1)
     """A Gymnasium id, or `module:Id` for one that a module of your own registers."""
     args: dict[str, Any] = Field(default_factory=dict)
@@ -88,7 +88,7 @@ class Setup(Section):
 
     seed: int = Field(default=0, ge=0, lt=2**63)
     """Decides all random numbers."""
-    env: Env
+    env: EnvSection
     agents: Annotated[int, Field(gt=0, le=100_000)] | list[AgentSpec] | None = None
     """A federation's agents. A count makes that many, with `task` = 0, 1, ... where the env takes `task`."""
     aggregation: Aggregation = Aggregation()

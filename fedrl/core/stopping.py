@@ -25,11 +25,11 @@ _GRACE_SECONDS = 1.0  # that an env's call may last, once a stop is asked for
 _TICK_SECONDS = 0.2
 _CALLERS_OF_ENVS = ("fedrl.core.environments", "fedrl.rllib.stock")  # which import, make or wait for one
 
-Value = TypeVar("Value")
+Polled = TypeVar("Polled")
 log = logging.getLogger("fedrl")
 
 
-class Stop:
+class StopRequest:
     """One run's request to stop."""
 
     asked = False
@@ -39,7 +39,7 @@ class Stop:
         self.asked = True
 
 
-_current = ContextVar("stop", default=Stop())  # noqa: B039  (outside a run, one that is never asked)
+_current = ContextVar("stop", default=StopRequest())  # noqa: B039  (outside a run, one that is never asked)
 
 
 def check_stop() -> None:
@@ -61,7 +61,7 @@ class waiting_for:
         self._stop.waiting_for = self._before
 
 
-def wait_for(poll: Callable[[float], Value], names: Callable[[], str]) -> Value:
+def wait_for(poll: Callable[[float], Polled], names: Callable[[], str]) -> Polled:
     """The first true value of `poll(timeout)`. A stop ends the wait, and a long one is reported."""
     began, said = monotonic(), False
     while not (value := poll(_TICK_SECONDS)):
@@ -72,12 +72,12 @@ def wait_for(poll: Callable[[float], Value], names: Callable[[], str]) -> Value:
 
 
 @contextmanager
-def stoppable(asked_elsewhere: Callable[[], bool] = bool) -> Iterator[Stop]:
-    """Give this thread a Stop, and watch from another thread for calls of an env that last.
+def stoppable(asked_elsewhere: Callable[[], bool] = bool) -> Iterator[StopRequest]:
+    """Give this thread a StopRequest, and watch from another thread for calls of an env that last.
 
     Only the main thread can be woken from such a call, by SIGURG, which is otherwise ignored.
     """
-    stop, thread, ended = Stop(), threading.get_ident(), threading.Event()
+    stop, thread, ended = StopRequest(), threading.get_ident(), threading.Event()
     stop.asked = asked_elsewhere()
     wakeable = threading.current_thread() is threading.main_thread() and hasattr(signal, "SIGURG")
 

@@ -31,7 +31,7 @@ def json_schema() -> dict[str, Any]:
         sections[name] = {"anyOf": [sections[name], short]}
 
     # A job that extends a preset may leave out anything, even the algorithm's name.
-    for section in (sections["Env"], *algorithm["anyOf"]):
+    for section in (sections["EnvSection"], *algorithm["anyOf"]):
         section.pop("required", None)
     whole = {
         "required": schema.pop("required"),

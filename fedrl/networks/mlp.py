@@ -127,9 +127,9 @@ class MLP(Network):
         _updates.move_towards(self.parameters, other.parameters, tau)
 
     def clone(self) -> Self:
-        twin = copy(self)
-        twin._moments[:], twin._steps = 0, 0
-        return twin
+        clone = copy(self)
+        clone._moments[:], clone._steps = 0, 0
+        return clone
 
     def get_state(self) -> dict[str, Any]:
         return {"parameters": self.get_parameters(), "moments": self._moments.copy(), "steps": self._steps}

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fedrl.reports.curves import Array
+from fedrl.reports.curves import Floats
 
 _LARGEST = 1e300
 
@@ -19,7 +19,7 @@ class Axis(NamedTuple):
     """In the units of `low` and `high`, which on a log axis are powers of ten."""
     log: bool = False
 
-    def shares(self, values: ArrayLike) -> Array:
+    def shares(self, values: ArrayLike) -> Floats:
         """From 0 to 1. On a log axis, 0 lies at the bottom."""
         scaled = np.log10(np.maximum(values, 1 / _LARGEST)) if self.log else np.asarray(values, float)
         return np.asarray((np.clip(scaled, self.low, self.high) - self.low) / (self.high - self.low))
@@ -28,7 +28,7 @@ class Axis(NamedTuple):
         return [((at - self.low) / (self.high - self.low), label) for at, label in self.ticks]
 
 
-def axis_for(values: Array, log: bool = False, whole: bool = False, percent: bool = False) -> Axis:
+def axis_for(values: Floats, log: bool = False, whole: bool = False, percent: bool = False) -> Axis:
     values = np.clip(values[np.isfinite(values)], -_LARGEST, _LARGEST)
     if log and (values > 0).any():
         return _logarithmic(values)
@@ -48,7 +48,7 @@ def category_axis(labels: Sequence[str]) -> Axis:
     return Axis(-0.5, len(labels) - 0.5, [(float(at), label) for at, label in enumerate(labels)])
 
 
-def _logarithmic(values: Array) -> Axis:
+def _logarithmic(values: Floats) -> Axis:
     powers, zero = np.log10(values[values > 0]), bool((values <= 0).any())
     low = math.floor(powers.min()) - zero
     high = max(math.ceil(powers.max()), low + 1)

@@ -6,18 +6,18 @@ from typing import NamedTuple
 import numpy as np
 
 from fedrl.reports.axes import Axis
-from fedrl.reports.curves import Array
+from fedrl.reports.curves import Floats
 
 COLOURS = 10
 
 
 class Series(NamedTuple):
     label: str
-    x: Array
-    y: Array
+    x: Floats
+    y: Floats
     style: str
     """Classes of the style sheet."""
-    band: tuple[Array, Array] | None = None
+    band: tuple[Floats, Floats] | None = None
     joined: bool = True
 
 
@@ -43,12 +43,12 @@ def colour(index: int) -> str:
     return f"c{index % COLOURS}" + " dashed" * (index // COLOURS % 2)
 
 
-def heights(series: Sequence[Series]) -> Array:
+def heights(series: Sequence[Series]) -> Floats:
     return np.concatenate([part for one in series for part in (one.y, *(one.band or ()))])
 
 
 def chart(title: str, note: str, x_label: str, x: Axis, y: Axis, series: Sequence[Series]) -> Chart:
-    def placed(xs: Array, ys: Array) -> list[tuple[str, str]]:
+    def placed(xs: Floats, ys: Floats) -> list[tuple[str, str]]:
         known = np.isfinite(xs) & np.isfinite(ys)
         pairs = zip(x.shares(xs[known]).tolist(), y.shares(ys[known]).tolist(), strict=True)
         return [(_percent(across), _percent(1 - up)) for across, up in pairs]

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from fedrl.core.trainer import Metrics
 
-Array = NDArray[np.float64]
+Floats = NDArray[np.float64]
 
 MOST_POINTS = 300
 UNITS = ("rounds", "iterations", "env_steps")
@@ -56,7 +56,7 @@ class Curves:
         }
         self.unit = next((unit for unit in UNITS if any(unit in row for row in rows.values())), UNITS[-1])
 
-    def of(self, metric: str, unit: str) -> tuple[Array, Array]:
+    def of(self, metric: str, unit: str) -> tuple[Floats, Floats]:
         """Positions and values, with a column for each agent if the metric is a list. Null becomes NaN."""
         rows = [row for row in self._rows[metric] if row.get(unit)]
         return np.array([row[unit] for row in rows], float), np.array([row[metric] for row in rows], float)

@@ -8,7 +8,7 @@ import numpy as np
 from fedrl.core.trainer import Metrics
 from fedrl.reports.axes import Axis, axis_for, category_axis
 from fedrl.reports.charts import Chart, Series, chart, colour
-from fedrl.reports.curves import MOST_POINTS, Array, is_number
+from fedrl.reports.curves import MOST_POINTS, Floats, is_number
 from fedrl.text import setting
 
 _MOST_CATEGORIES = 6
@@ -41,7 +41,7 @@ def effect_charts(trials: Sequence[Metrics], objective: str) -> list[Chart]:
     return charts
 
 
-def _placed(values: list[object]) -> tuple[Array, Axis, Array]:
+def _placed(values: list[object]) -> tuple[Floats, Axis, Floats]:
     """Each value's position, the axis, and a bin for each: its category, or its quarter of the trials."""
     numeric, texts = all(map(is_number, values)), list(map(setting, values))
     if numeric and len(set(texts)) > _MOST_CATEGORIES:

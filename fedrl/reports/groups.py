@@ -33,7 +33,7 @@ _KEYS_IN_A_LABEL = 3
 
 @dataclass
 class Group:
-    members: list[Stored]
+    all_runs: list[Stored]
     label: str = ""
     settings: dict[str, Any] = field(default_factory=dict)
     """The keys on which the groups differ."""
@@ -41,7 +41,7 @@ class Group:
     @property
     def runs(self) -> list[Stored]:
         """Those that count: the completed ones, if there are any."""
-        return [run for run in self.members if run.completed] or self.members
+        return [run for run in self.all_runs if run.completed] or self.all_runs
 
     def scores(self) -> Metrics:
         scores: Metrics = {}
@@ -60,7 +60,7 @@ def grouped(runs: Sequence[Stored]) -> list[Group]:
     for run in runs:
         settings = {key: value for key, value in _flat(run.job) if key not in _WITHOUT_EFFECT}
         job = json.dumps(sorted(settings.items()))
-        groups.setdefault((job, repeats[job, run.job["seed"]]), Group([], "", settings)).members.append(run)
+        groups.setdefault((job, repeats[job, run.job["seed"]]), Group([], "", settings)).all_runs.append(run)
         repeats[job, run.job["seed"]] += 1
     _label(list(groups.values()))
     return list(groups.values())
@@ -78,7 +78,7 @@ def _label(groups: list[Group]) -> None:
     if not set(telling) & set(_NAMING):  # else the rest are mostly the defaults of an algorithm or an env
         telling += [key for key in differing if key not in telling][: max(_KEYS_IN_A_LABEL - len(telling), 0)]
     for group in groups:
-        group.settings = dict(_flat(masked(group.members[0].job)))
+        group.settings = dict(_flat(masked(group.all_runs[0].job)))
         parts = [
             ("" if key in _NAMING else f"{short_key(key)}=") + setting(group.settings[key])
             for key in telling
@@ -89,7 +89,7 @@ def _label(groups: list[Group]) -> None:
     uses = Counter(group.label for group in groups)
     for group in groups:
         if uses[group.label] > 1:
-            group.label += f" ({group.members[0].name})"
+            group.label += f" ({group.all_runs[0].name})"
 
 
 def _flat(section: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

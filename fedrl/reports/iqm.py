@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from fedrl.reports.curves import Array
+from fedrl.reports.curves import Floats
 
 _RESAMPLES = 2000
 
 
-def interquartile_mean(scores: Array) -> tuple[Array, Array, Array]:
+def interquartile_mean(scores: Floats) -> tuple[Floats, Floats, Floats]:
     """Over the first axis: the mean without the lowest and the highest quarter, and its 95% interval."""
     ordered, size = np.sort(scores, axis=0), len(scores)
     middle = slice(size // 4, size - size // 4)

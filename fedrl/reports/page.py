@@ -28,7 +28,7 @@ class Headline(NamedTuple):
     note: str = ""
 
 
-class Table(NamedTuple):
+class PageTable(NamedTuple):
     header: Sequence[str]
     rows: Sequence[Sequence[Cell]]
     note: str = ""
@@ -37,12 +37,12 @@ class Table(NamedTuple):
 
 
 @dataclass
-class Section:
+class PageSection:
     title: str
     note: str = ""
     charts: Sequence[Chart] = ()
     picture: Picture | None = None
-    table: Table | None = None
+    table: PageTable | None = None
     code: str = ""
 
 
@@ -52,7 +52,7 @@ class Page(NamedTuple):
     subtitle: str
     notice: str
     headlines: Sequence[Headline]
-    sections: Sequence[Section]
+    sections: Sequence[PageSection]
 
 
 def render(page: Page) -> bytes:

@@ -8,10 +8,10 @@ from fedrl.masking import masked
 from fedrl.reports.effects import effect_charts
 from fedrl.reports.groups import Group
 from fedrl.reports.learning import group_charts, run_charts
-from fedrl.reports.page import Headline, Page, Section
+from fedrl.reports.page import Headline, Page, PageSection
 from fedrl.reports.picture import picture_of
 from fedrl.reports.stored import Stored
-from fedrl.reports.tables import difference_table, interval_text, member_table, ranking_table, score_table
+from fedrl.reports.tables import difference_table, interval_text, ranking_table, row_table, score_table
 from fedrl.text import effort_of, objective_of, score_text, setting, short_key, shown_scores
 
 _OVER_SEEDS = "The interquartile mean over seeds, with a 95% bootstrap interval."
@@ -35,31 +35,31 @@ def own_page(stored: Stored) -> Page:
         effort.append(f"stopped by: {reason}")
     notice = f"{_NOTICES.get(result['status'], '')} {' '.join(result.get('error', '').split())}".strip()
     title = f"{result['algorithm']} on {result['env']}"
-    return Page(kind, title, ", ".join(effort), notice, headlines, [*sections, Section("Job", code=job)])
+    return Page(kind, title, ", ".join(effort), notice, headlines, [*sections, PageSection("Job", code=job)])
 
 
 def comparison_page(groups: Sequence[Group]) -> Page:
-    runs = [run for group in groups for run in group.members]
+    runs = [run for group in groups for run in group.all_runs]
     algorithms, envs = (
         ", ".join(dict.fromkeys(run.result[key] for run in runs)) for key in ("algorithm", "env")
     )
     sections = [
-        Section("Final scores", _seeds_note(groups), table=score_table(groups)),
-        Section("Learning", charts=group_charts(groups)),
-        Section("What differs", table=difference_table(groups)),
+        PageSection("Final scores", _seeds_note(groups), table=score_table(groups)),
+        PageSection("Learning", charts=group_charts(groups)),
+        PageSection("What differs", table=difference_table(groups)),
     ]
     size = f"{len(runs):,} runs in {len(groups):,} group{'s' * (len(groups) > 1)}"
     return Page("comparison", f"{algorithms} on {envs}", size, "", [], sections)
 
 
-_Parts = tuple[str, list[Headline], list[Section]]
+_Parts = tuple[str, list[Headline], list[PageSection]]
 
 
 def _run(run: Stored) -> _Parts:
     agents = run.result.get("agents", [])
     sections = [
-        Section("Learning", charts=run_charts(run), picture=picture_of(run.path, run.result)),
-        Section("Agents", table=member_table("agent", agents)),
+        PageSection("Learning", charts=run_charts(run), picture=picture_of(run.path, run.result)),
+        PageSection("Agents", table=row_table("agent", agents)),
     ]
     return f"federation of {len(agents):,}" if agents else "run", _headlines(run.scores), sections
 
@@ -67,7 +67,7 @@ def _run(run: Stored) -> _Parts:
 def _seeds(stored: Stored) -> _Parts:
     group = Group(stored.runs)
     rows = stored.result.get("seeds") or [{"name": run.path.name, **run.scores} for run in stored.runs]
-    sections = [_learning("Learning", group), Section("Seeds", table=member_table("seed", rows))]
+    sections = [_learning("Learning", group), PageSection("Seeds", table=row_table("seed", rows))]
     return f"{len(rows):,} seed{'s' * (len(rows) > 1)}", _headlines(group.scores()), sections
 
 
@@ -84,8 +84,8 @@ def _search(search: Stored) -> _Parts:
         ]
     note = f"By {objective}: the mean ± the standard deviation over {seeds} seed{'s' * (seeds > 1)}."
     sections = [
-        Section("Ranking", note, table=ranking_table(trials)),
-        Section(
+        PageSection("Ranking", note, table=ranking_table(trials)),
+        PageSection(
             "Each parameter's effect", "The other parameters vary too.", effect_charts(trials, objective)
         ),
     ]
@@ -94,11 +94,11 @@ def _search(search: Stored) -> _Parts:
     return f"search of {len(trials):,} trials", headlines, sections
 
 
-def _learning(title: str, group: Group) -> Section:
+def _learning(title: str, group: Group) -> PageSection:
     first = group.runs[0]
     if picture := picture_of(first.path, first.result):
         picture = picture._replace(caption=f"Of {first.path.name}. {picture.caption}")
-    return Section(title, _seeds_note([group]), group_charts([group]), picture)
+    return PageSection(title, _seeds_note([group]), group_charts([group]), picture)
 
 
 def _seeds_note(groups: Sequence[Group]) -> str:

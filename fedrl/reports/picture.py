@@ -19,7 +19,7 @@ _MOST_AGENTS = 10  # whose goals and hazards are marked
 _MOST_POLICIES = 6
 
 
-class Tile(NamedTuple):
+class Glyph(NamedTuple):
     style: str
     move: Move | None = None
     chance: float = 1.0
@@ -27,7 +27,7 @@ class Tile(NamedTuple):
 
 class Picture(NamedTuple):
     caption: str
-    boards: list[tuple[Board, list[list[Tile]]]]
+    boards: list[tuple[Board, list[list[Glyph]]]]
     legend: list[tuple[str, str]]
     """Styles, and what they mean."""
 
@@ -79,31 +79,31 @@ def _picture(atlases: list[Atlas], policies: dict[str, Policy]) -> Picture:
     for agent, (name, policy) in enumerate(policies.items()):
         marked = atlases[agent : agent + 1] if name else atlases
         for views in zip(*(one.boards for one in marked), strict=False):
-            tiles = [
-                [_tile(squares, policy, atlas, legend.__setitem__) for squares in zip(*rows, strict=False)]
+            glyphs = [
+                [_glyph(squares, policy, atlas, legend.__setitem__) for squares in zip(*rows, strict=False)]
                 for rows in zip(*(view.squares for view in views), strict=False)
             ]
-            boards.append((views[0]._replace(title=" ".join(filter(None, [name, views[0].title]))), tiles))
+            boards.append((views[0]._replace(title=" ".join(filter(None, [name, views[0].title]))), glyphs))
     caption = atlas.caption
     if any(policy.stochastic for policy in policies.values()):
         caption += " The fainter the mark, the less sure the policy."
     return Picture(caption, boards, sorted(legend.items()))
 
 
-def _tile(
+def _glyph(
     squares: tuple[Square, ...], policy: Policy, atlas: Atlas, explain: Callable[[str, str], None]
-) -> Tile:
+) -> Glyph:
     """`squares` is one square as each agent sees it. It is marked as the first who finds it special does."""
     square, kind = squares[0], next((one.kind for one in squares if one.kind != "floor"), "floor")
-    tile = Tile(kind.replace(" ", "-"))
+    glyph = Glyph(kind.replace(" ", "-"))
     if kind != "floor":
-        explain(tile.style, kind)
+        explain(glyph.style, kind)
     if square.observation is None:
-        return tile
+        return glyph
     chances = policy.probabilities(square.observation, square.mask)
     action = int(chances.argmax())
     move = atlas.moves[action]
     if move.heading is None:
         explain(style := f"move-{action}", move.name)
-        tile = Tile(style)
-    return tile._replace(move=move, chance=float(chances[action]))
+        glyph = Glyph(style)
+    return glyph._replace(move=move, chance=float(chances[action]))

@@ -20,7 +20,7 @@ from fedrl.masking import masked_errors
 from fedrl.results.intervals import mean_interval, rate_interval
 from fedrl.results.player import Player
 from fedrl.results.trust import require_trust
-from fedrl.results.video import film
+from fedrl.results.video import record_video
 from fedrl.storage.location import readable
 
 
@@ -72,12 +72,12 @@ def evaluate(
             named or [entry for number, entry in enumerate(entries) if str(number) == str(agent)] or entries
         )
     if video is not None:
-        film(job, entries[0], partial(Player, policy, (seed, 0), epsilon), Path(video))
+        record_video(job, entries[0], partial(Player, policy, (seed, 0), epsilon), Path(video))
     played = []
     for index, entry in enumerate(entries):
         with agent_env(job, entry) as env:
             played.append(player := Player(policy, (seed, index), epsilon, env))
-            player.play(episodes)
+            player.run_episodes(episodes)
 
     result = {
         "algorithm": job.algorithm.name,

@@ -94,9 +94,8 @@ def _takes_mask(policy: Policy, run: Path, trust: bool) -> bool:
 
     try:
         job = load_job(run / "job.yaml")
-        if (
-            policy.mask is not None and job.algorithm.name != "q-learning"
-        ):  # which kept one without a model too
+        # Q-learning kept a mask without a model too.
+        if policy.mask is not None and job.algorithm.name != "q-learning":
             return False
         require_trust(job, trust)
         with make_env(job, next((entry.args for entry in agent_specs(job)), None)) as env:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from fedrl.core.env_runner import EnvRunner
 from fedrl.core.environments import Env
-from fedrl.core.episodes import Episode, chooser, play
+from fedrl.core.episodes import Episode, chooser, run_episodes
 from fedrl.core.policy import Policy
 from fedrl.core.spaces import check_spaces
 from fedrl.core.streams import seed_of
@@ -42,7 +42,7 @@ class Player:
             return int(self._rng.choice(np.flatnonzero(mask)))
         return self._choose(observation, mask)
 
-    def play(self, episodes: int) -> None:
+    def run_episodes(self, episodes: int) -> None:
         seen: deque[NDArray[Any]] = deque(maxlen=STUCK_STEPS + LONGEST_LOOP)
         rewards, terminated = list[float](), False
 
@@ -52,7 +52,7 @@ class Player:
             seen.append(self.runner.observation.copy())
             rewards.append(reward)
 
-        for episode in play(self.runner, self.choose, range(episodes), note):
+        for episode in run_episodes(self.runner, self.choose, range(episodes), note):
             self.episodes.append(episode)
             self.stuck.append(not terminated and is_stuck(seen, rewards))
             self.gained |= terminated or max(rewards) > 0

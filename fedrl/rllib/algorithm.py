@@ -21,7 +21,7 @@ from ray.tune.utils import deep_update
 from fedrl.algorithms.dqn.agent import DQNAgent
 from fedrl.core.env_runner import EnvRunner
 from fedrl.core.environments import Env
-from fedrl.core.episodes import chooser, play
+from fedrl.core.episodes import chooser, run_episodes
 from fedrl.core.spaces import check_spaces
 from fedrl.core.streams import GlobalGenerators
 from fedrl.rllib import checkpoint
@@ -125,7 +125,7 @@ class FastDQN(Algorithm):
         check_spaces(self._evaluator.spaces, "The evaluation env", self.agent.runner.spaces, "the agent")
         episodes = range(int(self.config.evaluation_duration))
         result = evaluation_results(
-            list(play(self._evaluator, chooser(self.agent.model.predict_one, True), episodes))
+            list(run_episodes(self._evaluator, chooser(self.agent.model.predict_one, True), episodes))
         )
         announce("on_evaluate_end", self, evaluation_metrics=result)
         return result
@@ -236,7 +236,7 @@ class FastDQN(Algorithm):
 
     def _refresh_module(self) -> None:
         if self._module is not None:
-            self._module.follow(self.agent.model.features, self.agent.epsilon())
+            self._module.set_buffers(self.agent.model.features, self.agent.epsilon())
 
     def _live_state(self) -> dict[str, Any]:
         return {

@@ -88,7 +88,7 @@ class QModule(TorchRLModule):
             self.to(model.network.device)
             self.net = model.network.module
 
-    def follow(self, features: Features, epsilon: float) -> None:
+    def set_buffers(self, features: Features, epsilon: float) -> None:
         """Copy the little that is not shared."""
         self.shift.copy_(torch.tensor(features.shift))
         self.scale.copy_(torch.tensor(features.scale))

@@ -88,7 +88,7 @@ def train_seeds(job: Job, directory: RunDirectory, address: str | None, watcher:
     jobs = seed_jobs(job)
     try:
         with closing(_news(jobs, directory.path, address)) as stream:
-            results = _follow(stream, jobs, watcher)
+            results = _results(stream, jobs, watcher)
     except BaseException:
         directory.write_result({"status": "interrupted", **facts(job)})
         raise
@@ -131,7 +131,7 @@ def summarise(results: dict[int, Metrics]) -> Metrics:
     return summary
 
 
-def _follow(stream: Iterable[News], jobs: list[Job], watcher: Watcher) -> dict[int, Metrics]:
+def _results(stream: Iterable[News], jobs: list[Job], watcher: Watcher) -> dict[int, Metrics]:
     """Tell the watcher how the seeds are doing, and return their results."""
     results: dict[int, Metrics] = {}
     shares = dict.fromkeys((job.seed for job in jobs), 0.0)

@@ -15,9 +15,8 @@ _MOST_BYTES = 2**30  # that are read. Of the files beyond, the size and the time
 
 def file_checksums(job: Job) -> dict[str, int]:
     """The user's modules, by their place on the import path, and the data files, by their paths."""
-    creator = getattr(
-        gym.registry.get(job.env.id), "entry_point", None
-    )  # if the caller's script registered it
+    # The caller's script may have registered the env, and then the job names no module for it.
+    creator = getattr(gym.registry.get(job.env.id), "entry_point", None)
     home = creator.partition(":")[0] if isinstance(creator, str) else getattr(creator, "__module__", None)
     files = module_files(modules_reached([*job.modules, *filter(None, [home])], job.code))
     for args, key in path_arguments(job.model_dump(mode="json")):

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from fedrl.core.stopping import Stop, stoppable
+from fedrl.core.stopping import StopRequest, stoppable
 from fedrl.core.trainer import Metrics, Progress
 from fedrl.runs.signals import stop_requests
 
@@ -16,7 +16,7 @@ ProgressCallback = Callable[[Progress], object]
 class Watcher:
     callback: Callback | None
     progress: ProgressCallback | None
-    stop: Stop
+    stop: StopRequest
 
     def report(self, rows: list[Metrics], progress: Progress) -> None:
         if self.callback:

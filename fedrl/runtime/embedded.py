@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from fedrl.runtime.supervisor import Plan, Supervisor
+from fedrl.runtime.supervisor import NodePlan, Supervisor
 
 
 class Head(NamedTuple):
@@ -21,7 +21,7 @@ def private_head(meanwhile: Callable[[], object] = lambda: None) -> Iterator[Hea
     """Run a node under a supervisor process, without connecting to it. `meanwhile` is called as it starts."""
     token = secrets.token_hex(32)
     with tempfile.TemporaryFile("w+", errors="replace") as log:
-        supervisor = Supervisor(Plan(), token, log)
+        supervisor = Supervisor(NodePlan(), token, log)
         try:
             meanwhile()
             yield Head(supervisor.started().address, token)

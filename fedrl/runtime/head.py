@@ -19,7 +19,7 @@ import psutil
 
 from fedrl.errors import RunError
 from fedrl.runtime.private import supported_ray
-from fedrl.runtime.supervisor import Plan
+from fedrl.runtime.supervisor import NodePlan
 
 _LONGEST_TEMP_ROOT = 55  # bytes: a socket's whole path may have 103 on macOS and 107 on Linux
 _PR_SET_CHILD_SUBREAPER = 36
@@ -41,7 +41,7 @@ def _kill_descendants() -> None:
         psutil.wait_procs(descendants, timeout=1)
 
 
-def main(owner: int | None, plan: Plan) -> None:
+def main(owner: int | None, plan: NodePlan) -> None:
     """Keep a node until the process `owner`, if there is one, releases it or dies."""
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     if sys.platform == "linux":
@@ -67,5 +67,5 @@ def main(owner: int | None, plan: Plan) -> None:
 
 if __name__ == "__main__":
     owner, *fields = json.loads(sys.argv[1])
-    main(owner, Plan(*fields))
+    main(owner, NodePlan(*fields))
     os._exit(0)  # the owner waits, and nothing is left for the interpreter to tidy

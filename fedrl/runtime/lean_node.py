@@ -16,7 +16,7 @@ from ray._raylet import persist_port  # type: ignore[attr-defined]
 
 from fedrl.runtime import environment
 from fedrl.runtime.private import overridden
-from fedrl.runtime.supervisor import Plan, Started
+from fedrl.runtime.supervisor import NodePlan, Started
 
 _MOST_PRESTARTED_WORKERS = 16
 _REGISTRATION_SECONDS = 5
@@ -35,7 +35,7 @@ _HEALTH_CHECKS = {
 class LeanNode(Node):
     """Starts when it is made, and keeps its logs and sockets in `directory`."""
 
-    def __init__(self, plan: Plan, directory: Path) -> None:
+    def __init__(self, plan: NodePlan, directory: Path) -> None:
         self._plan, self._directory = plan, directory
         settings: dict[str, Any] = {
             "enable_worker_prestart": plan.embedded,  # on a cluster, each job needs workers of its own

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 import psutil
 
-from fedrl.runtime.supervisor import Plan, Supervisor
+from fedrl.runtime.supervisor import NodePlan, Supervisor
 
 
 class Node(NamedTuple):
@@ -35,7 +35,7 @@ class LocalCluster(ExitStack):
 
     def __enter__(self) -> Self:
         try:
-            supervisor = self._supervise(Plan(cpus=self._cpus, jobs_port=0))
+            supervisor = self._supervise(NodePlan(cpus=self._cpus, jobs_port=0))
             started = supervisor.started()
             assert started.jobs_url is not None
             self.address, self.dashboard_url = started.address, started.jobs_url
@@ -52,7 +52,7 @@ class LocalCluster(ExitStack):
         return {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": self.token}
 
     def add_workers(self, count: int = 1) -> None:
-        supervisors = [self._supervise(Plan(self.address, cpus=self._cpus)) for _ in range(count)]
+        supervisors = [self._supervise(NodePlan(self.address, cpus=self._cpus)) for _ in range(count)]
         self.workers += [Node(supervisor.started().node_id, supervisor) for supervisor in supervisors]
 
     def kill_worker(self, index: int = -1) -> None:
@@ -62,7 +62,7 @@ class LocalCluster(ExitStack):
     def processes(self, title: str = "") -> list[psutil.Process]:
         return [process for node in (self.head, *self.workers) for process in node.processes(title)]
 
-    def _supervise(self, plan: Plan) -> Supervisor:
+    def _supervise(self, plan: NodePlan) -> Supervisor:
         log = self.enter_context(tempfile.TemporaryFile("w+", errors="replace"))  # noqa: SIM115
         supervisor = Supervisor(plan, self.token, log)
         self.callback(supervisor.stop)

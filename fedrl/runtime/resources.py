@@ -9,7 +9,7 @@ import ray
 
 from fedrl.errors import InputError
 
-Resources = Mapping[str, float]
+Amounts = Mapping[str, float]
 
 _UNITS = 10_000  # Ray counts each resource in whole ten-thousandths
 _INFEASIBLE = 2  # scipy.optimize.milp's status
@@ -46,7 +46,7 @@ def require(bundles: list[dict[str, float]]) -> None:
     logging.getLogger("fedrl").warning("%s Waiting for the autoscaler to add nodes.", shortage)
 
 
-def fits(bundles: Sequence[Resources], nodes: Sequence[Resources]) -> bool:
+def fits(bundles: Sequence[Amounts], nodes: Sequence[Amounts]) -> bool:
     """Whether each bundle can be given a node, with no node over its capacity."""
     names = _names(bundles)
     if not names:
@@ -73,15 +73,15 @@ def fits(bundles: Sequence[Resources], nodes: Sequence[Resources]) -> bool:
     return bool(packing.status != _INFEASIBLE)
 
 
-def _names(bundles: Sequence[Resources]) -> list[str]:
+def _names(bundles: Sequence[Amounts]) -> list[str]:
     return sorted({name for bundle in bundles for name, amount in bundle.items() if amount})
 
 
-def _units(resources: Resources, names: Sequence[str]) -> tuple[float, ...]:
+def _units(resources: Amounts, names: Sequence[str]) -> tuple[float, ...]:
     return tuple(float(int(resources.get(name, 0) * _UNITS)) for name in names)
 
 
-def _describe(groups: Sequence[Resources], names: Sequence[str]) -> str:
+def _describe(groups: Sequence[Amounts], names: Sequence[str]) -> str:
     """Such as "3 x (1 CPU, 0 GPU) + 1 x (4 CPU, 1 GPU)"."""
     kinds = Counter(", ".join(f"{group.get(name, 0):g} {name}" for name in names) for group in groups)
     return " + ".join(f"{count} x ({kind})" for kind, count in kinds.items())

@@ -12,7 +12,7 @@ from fedrl.runtime import environment
 LOOPBACK = "127.0.0.1"
 
 
-class Plan(NamedTuple):
+class NodePlan(NamedTuple):
     """What node to run. The defaults describe the embedded Ray, and a port of 0 is any free one."""
 
     head: str | None = None
@@ -44,7 +44,7 @@ class Supervisor:
     `detached`, it outlives this process just long enough to clean up, however this process ends.
     """
 
-    def __init__(self, plan: Plan, token: str, log: IO[str], *, detached: bool = False) -> None:
+    def __init__(self, plan: NodePlan, token: str, log: IO[str], *, detached: bool = False) -> None:
         variables = {**environment.QUIET, **environment.ONE_THREAD, **environment.private(token)}
         owner = None if detached else os.getpid()
         self._log = log

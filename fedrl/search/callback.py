@@ -1,4 +1,4 @@
-"""The Tune callback that records results in the trial store, and the stopper that ends a search."""
+"""The Tune callback that records results in the trial store, and tells when a search is over."""
 
 import json
 import logging
@@ -15,7 +15,7 @@ from ray import tune
 from fedrl.core.stopping import QUIET_SECONDS
 from fedrl.runs.watcher import Watcher
 from fedrl.search.storage import Shared
-from fedrl.search.trial_store import FINISHED, Pace, Record, TrialStore
+from fedrl.search.trial_store import FINISHED, Record, Throttle, TrialStore
 
 RETRIES = 3  # of a trial whose process or node has died
 _SAVING_SECONDS = 3.0  # that the trials have for a checkpoint, after a signal
@@ -37,7 +37,7 @@ class TrialStoreCallback(tune.Callback):
         self._unclaimed: defaultdict[object, deque[Record]] = defaultdict(deque)
         for record in store.pending():
             self._unclaimed[frozenset(record.point.items())].append(record)
-        self._pace, self._unsaved = Pace(store, 1e-3), False
+        self._throttle, self._unsaved = Throttle(store, 1e-3), False
         self._stopping, self._heard_at = False, math.inf
         self._fault: BaseException | None = None
         self.stop_file = f"stop-{secrets.token_hex(4)}"
@@ -121,7 +121,7 @@ class TrialStoreCallback(tune.Callback):
             self._fault = self._fault or error
 
     def _save_if_due(self) -> None:
-        if self._unsaved and self._pace.due():
+        if self._unsaved and self._throttle.due():
             self._save()
 
     def _save(self) -> None:
@@ -129,18 +129,3 @@ class TrialStoreCallback(tune.Callback):
         self._store.seconds, self._clock = self._store.seconds + now - self._clock, now
         self._store.save()
         self._unsaved = False
-
-
-class Until(tune.Stopper):
-    def __init__(self, over: Callable[[], bool]) -> None:
-        self._over = over
-
-    def __getstate__(self) -> dict[str, Any]:
-        """Tune pickles its stopper with the experiment, which is never read back."""
-        return {}
-
-    def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
-        return False
-
-    def stop_all(self) -> bool:
-        return self._over()

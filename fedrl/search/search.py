@@ -19,7 +19,7 @@ from fedrl.runs.watcher import Watcher
 from fedrl.runtime.session import session
 from fedrl.search.objective import OBJECTIVE, Objective
 from fedrl.search.space import MOST_CHECKED, Space, describe
-from fedrl.search.trial_store import FINISHED, STORE_FILE, Pace, Record, TrialStore
+from fedrl.search.trial_store import FINISHED, STORE_FILE, Record, Throttle, TrialStore
 from fedrl.search.winner import check_fresh_runs, confirm
 from fedrl.storage.directory import POLICY_FILE, Result, RunDirectory
 from fedrl.storage.location import put_file
@@ -89,7 +89,8 @@ class _Search:
     def __init__(self, space: Space, objective: Objective, directory: RunDirectory, watcher: Watcher) -> None:
         self.space, self.objective, self.directory, self.watcher = space, objective, directory, watcher
         self.store = TrialStore(directory.path, space)
-        self._table_pace, self._progress_pace = Pace(self.store, 2e-3, least=2.0), Pace(self.store, 3e-4)
+        self._table_throttle = Throttle(self.store, 2e-3, least=2.0)
+        self._progress_throttle = Throttle(self.store, 3e-4)
 
     def check_resumable(self, fingerprint: int) -> bool:
         """Refuse to rank new trials beside those on other models. Returns whether any trial has trained."""
@@ -125,9 +126,9 @@ class _Search:
         if record.status == "failed":
             values = describe(self.space.values(record.point))
             log.warning("Trial %d (%s) failed: %s", record.trial, values, record.report["error"])
-        if ended and self._table_pace.due():
+        if ended and self._table_throttle.due():
             self.store.write_table()
-        if self._progress_pace.due():
+        if self._progress_throttle.due():
             self._progress = self.progress()
         self.watcher.report(ended, self._progress)
 

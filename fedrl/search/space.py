@@ -102,13 +102,13 @@ class Space:
         from ray.tune.search.variant_generator import generate_variants
 
         def endless(rng: np.random.Generator) -> Iterator[Point]:
-            seen, twins_diverge = set(), self.tune.scheduler == "pbt"
+            seen, copies_diverge = set(), self.tune.scheduler == "pbt"
             while True:
                 variants = [v for _, v in generate_variants(self.domains(grids=True), random_state=rng)]
                 order = rng.permutation(len(variants)) if self.method == "random" else range(len(variants))
                 for index in order:
                     point = {key: np.asarray(number).item() for key, number in variants[index].items()}
-                    if twins_diverge or tuple(point.values()) not in seen:
+                    if copies_diverge or tuple(point.values()) not in seen:
                         seen.add(tuple(point.values()))
                         yield point
 

@@ -32,7 +32,7 @@ _STATE_FILE = "trial.safetensors"
 
 
 @dataclass(frozen=True)
-class Briefing:
+class TrialContext:
     space: Space
     objective: Objective
     env_spec: Any
@@ -52,11 +52,11 @@ class Trial(tune.Trainable):
     _curves: list[Curve]
     _earlier: tune.Checkpoint | None
 
-    def setup(self, config: Point, briefing: Briefing | None = None) -> None:
-        assert briefing is not None
-        self._briefing, self._held = briefing, ExitStack()
+    def setup(self, config: Point, context: TrialContext | None = None) -> None:
+        assert context is not None
+        self._context, self._held = context, ExitStack()
         self._look_at, self._interrupted = 0.0, False
-        register(briefing.env_spec)
+        register(context.env_spec)
         threadpool_limits(1)
         self._begin(config)
 
@@ -103,7 +103,7 @@ class Trial(tune.Trainable):
         if monotonic() >= self._look_at:
             self._look_at = monotonic() + _LOOK_SECONDS
             with suppress(OSError):
-                return self._briefing.asked_to_stop()
+                return self._context.asked_to_stop()
         return False
 
     def save_checkpoint(self, checkpoint_dir: str) -> None:
@@ -125,14 +125,14 @@ class Trial(tune.Trainable):
 
     def _begin(self, point: Point) -> None:
         self._point, self._stage = point, 0
-        self._clock = CheckpointClock(self._briefing.space.job.checkpoint.seconds)
+        self._clock = CheckpointClock(self._context.space.job.checkpoint.seconds)
         self._loops = []
-        self._curves = [[] for _ in range(self._briefing.space.seeds)]
-        self._earlier = self._briefing.checkpoints.get(key_of(point))
+        self._curves = [[] for _ in range(self._context.space.seeds)]
+        self._earlier = self._context.checkpoints.get(key_of(point))
 
     def _started(self) -> list[Loop]:
         if not self._loops:
-            space = self._briefing.space
+            space = self._context.space
             job = space.job_at(self._point).in_one_process().model_copy(update={"seeds": space.seeds})
             loops = [self._held.enter_context(closing(Loop(one))) for one in seed_jobs(job)]
             for loop in loops:
@@ -142,10 +142,10 @@ class Trial(tune.Trainable):
 
     def _advance(self) -> Metrics:
         """One stage. With no scheduler to hear of each, short ones are reported together."""
-        space, objective, loops = self._briefing.space, self._briefing.objective, self._started()
+        space, objective, loops = self._context.space, self._context.objective, self._started()
         began = monotonic()
         while True:
-            self._play_stage(began + _REPORT_SECONDS)
+            self._train_stage(began + _REPORT_SECONDS)
             done = all(map(self._ended, loops, self._curves))
             if done or space.tune.scheduler or monotonic() - began > CHUNK_SECONDS:
                 break
@@ -159,23 +159,23 @@ class Trial(tune.Trainable):
         due = self._clock.due()
         return {**report, "ended": done, "should_checkpoint": space.tune.scheduler == "pbt" if done else due}
 
-    def _play_stage(self, deadline: float) -> None:
+    def _train_stage(self, deadline: float) -> None:
         """Bring every seed to the end of the next stage, or as far as it gets by the deadline."""
-        stage, stages = self._stage + 1, self._briefing.space.tune.stages
+        stage, stages = self._stage + 1, self._context.space.tune.stages
         for loop, curve in zip(self._loops, self._curves, strict=True):
             limit = math.ceil(loop.budget * stage / stages) if loop.budget else None
             while not self._ended(loop, curve) and not loop.reached(limit):
                 check_stop()
                 if monotonic() > deadline:
                     return
-                curve += self._briefing.objective.curve(loop.advance(limit))
+                curve += self._context.objective.curve(loop.advance(limit))
         self._stage = stage
 
     def _ended(self, loop: Loop, curve: Curve) -> bool:
-        return bool(loop.stopped_by()) or self._briefing.objective.steps_to_threshold(curve) is not None
+        return bool(loop.stopped_by()) or self._context.objective.steps_to_threshold(curve) is not None
 
     def _final(self, loop: Loop) -> Metrics:
-        objective = self._briefing.objective
+        objective = self._context.objective
         return loop.summary() if objective.kind == "final" else {"budget_left": loop.budget_left()}
 
 

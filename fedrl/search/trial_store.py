@@ -108,7 +108,7 @@ class TrialStore:
         write_csv(self.directory / "trials.csv", header, starmap(line, enumerate(self.rows(), 1)))
 
 
-class Pace:
+class Throttle:
     """Spaces out work that goes over all trials, so that its share of the time does not grow with them."""
 
     def __init__(self, store: TrialStore, seconds_a_trial: float, least: float = 0.0) -> None:

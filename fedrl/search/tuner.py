@@ -4,6 +4,7 @@ import math
 import secrets
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 from ray import tune
 
@@ -13,11 +14,11 @@ from fedrl.runs.watcher import Watcher
 from fedrl.runtime.environment import exported
 from fedrl.runtime.resources import total_cpus
 from fedrl.runtime.tune import trials_on_idle_workers
-from fedrl.search.callback import RETRIES, TrialStoreCallback, Until
+from fedrl.search.callback import RETRIES, TrialStoreCallback
 from fedrl.search.objective import Objective
+from fedrl.search.searchers import scheduler_for, searcher_for
 from fedrl.search.storage import Shared
-from fedrl.search.strategies import scheduler_for, searcher_for
-from fedrl.search.trial import Briefing, Trial, key_of
+from fedrl.search.trial import Trial, TrialContext, key_of
 from fedrl.search.trial_store import Record, TrialStore
 from fedrl.silence import silenced
 
@@ -29,6 +30,21 @@ _SETTINGS = {
     "TUNE_WARN_EXCESSIVE_EXPERIMENT_CHECKPOINT_SYNC_THRESHOLD_S": "0",
     "RAY_AIR_NEW_OUTPUT": "0",
 }
+
+
+class _Until(tune.Stopper):
+    def __init__(self, over: Callable[[], bool]) -> None:
+        self._over = over
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Tune pickles its stopper with the experiment, which is never read back."""
+        return {}
+
+    def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
+        return False
+
+    def stop_all(self) -> bool:
+        return self._over()
 
 
 def bundles_of(jobs: list[Job], seeds: int) -> list[dict[str, float]]:
@@ -60,7 +76,7 @@ def run_trials(
         if record.checkpoint and storage.exists(record.checkpoint)
     }
     callback = TrialStoreCallback(store, storage, watcher, changed, seconds)
-    briefing = Briefing(
+    context = TrialContext(
         space, objective, env_spec(space.job), checkpoints, partial(storage.exists, callback.stop_file)
     )
     limited = space.tune.parallel or (at_once if space.method == "optuna" else None)
@@ -70,7 +86,7 @@ def run_trials(
     with quiet, trials_on_idle_workers(), exported({**_SETTINGS, "TUNE_MAX_PENDING_TRIALS_PG": str(at_once)}):
         try:
             tune.run(
-                tune.with_parameters(Trial, briefing=briefing),
+                tune.with_parameters(Trial, context=context),
                 name=secrets.token_hex(4),
                 storage_path=storage.path,
                 storage_filesystem=storage.filesystem,
@@ -86,7 +102,7 @@ def run_trials(
                     num_to_keep=4 if space.tune.scheduler == "pbt" else 2
                 ),
                 trial_dirname_creator=lambda trial: trial.trial_id,
-                stop=Until(callback.over),
+                stop=_Until(callback.over),
                 callbacks=[callback],
                 raise_on_failed_trial=False,
                 verbose=0,

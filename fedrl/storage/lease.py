@@ -48,9 +48,9 @@ class Lease:
             stack.enter_context(_sign_of_life(lease._name))
             stack.callback(lease._release)
             lease._acquire()
-            keeper = Thread(target=lease._keep, args=(ended,), name="fedrl-lease", daemon=True)
-            keeper.start()
-            stack.callback(keeper.join)
+            renewer = Thread(target=lease._keep, args=(ended,), name="fedrl-lease", daemon=True)
+            renewer.start()
+            stack.callback(renewer.join)
             stack.callback(ended.set)
             yield lease
 

@@ -15,7 +15,7 @@ from fedrl.cli.commands import app
 from fedrl.errors import InputError, Interrupted, RunError
 from fedrl.job import presets
 from fedrl.job.load import load_job
-from fedrl.reports.tables import member_table
+from fedrl.reports.tables import row_table
 
 
 class Result(dict):
@@ -175,4 +175,4 @@ def test_scores_of_zero_are_shown_and_counts_of_zero_are_not(calls, monkeypatch)
     lines = [line.split() for line in run("train").stdout.splitlines()]
     for line in ["agent", "return"], ["b", "0"], ["seed", "gap", "success"], ["7", "0", "0.0%"]:
         assert line in lines
-    assert member_table("agent", rows)[:2] == (["agent", "return"], [["a", "0"], ["b", "0"]])
+    assert row_table("agent", rows)[:2] == (["agent", "return"], [["a", "0"], ["b", "0"]])

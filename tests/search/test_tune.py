@@ -20,7 +20,7 @@ from fedrl.runtime.session import session
 from fedrl.search import trial_store
 from fedrl.search.objective import Objective
 from fedrl.search.space import Space
-from fedrl.search.trial import Briefing, Trial
+from fedrl.search.trial import Trial, TrialContext
 
 TESTS = Path(__file__).parents[1]
 SHIPPED = TESTS.parent / "tune_jobs"
@@ -52,7 +52,7 @@ def fragile(search, args=None, **sections):
 def trial_at(space, point):
     """One in this process, with no Tune around it."""
     trial = Trial.__new__(Trial)
-    trial.setup(point, Briefing(space, Objective.of(space, space.check()), env_spec(space.job), {}))
+    trial.setup(point, TrialContext(space, Objective.of(space, space.check()), env_spec(space.job), {}))
     return trial
 
 
@@ -146,8 +146,8 @@ def test_work_on_all_trials_is_rarer_the_more_there_are(tmp_path, monkeypatch, t
     store = trial_store.TrialStore(tmp_path, None)
     store.records += [None] * trials
     monkeypatch.setattr(trial_store, "monotonic", iter([0, wait - 0.1, wait, wait + 1]).__next__)
-    pace = trial_store.Pace(store, 1e-3, least=2)
-    assert [pace.due() for _ in range(4)] == [True, False, True, False]
+    throttle = trial_store.Throttle(store, 1e-3, least=2)
+    assert [throttle.due() for _ in range(4)] == [True, False, True, False]
 
 
 def test_pbt_rescues_a_poor_trial(shared_ray, tmp_path):

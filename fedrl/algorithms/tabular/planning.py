@@ -113,6 +113,5 @@ class PlanningTrainer(Trainer):
             return self._optimum.values
         taken = deterministic(actions, self.model.mask) > 0
         only = replace(self.model, mask=taken, rewards=self.model.rewards * taken)
-        return solve_by_scales(
-            only, self.gamma
-        ).values  # from zeros: the planner's rounding is of another scale
+        # From zeros: the planner's rounding is of another scale.
+        return solve_by_scales(only, self.gamma).values
