@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 import fedrl
-from fedrl.cli.commands import AsJson, Overrides, RunArgument, Trust, command
+from fedrl.cli.commands import AsJson, Overrides, RunArgument, Trust, app, command
 from fedrl.cli.output import print_json, print_result
 from fedrl.text import EFFORT, SCORES, number, percent
 
@@ -102,7 +102,7 @@ def report(
     print_result(written, lines, as_json)
 
 
-@command()
+@app.command()
 def schema() -> None:
     """Print the job file's JSON Schema, for editors."""
     from fedrl.job.json_schema import json_schema
