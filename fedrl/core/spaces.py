@@ -4,9 +4,8 @@ import math
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property
 from itertools import accumulate, pairwise, starmap
-from operator import getitem
 from typing import Any, Self
 
 import numpy as np
@@ -67,7 +66,7 @@ class Layout:
         try:
             if self.paths[0]:
                 flat: NDArray[Any] = np.concatenate(
-                    [reduce(getitem, path, observation) for path in self.paths], axis=None
+                    [_entry(observation, path) for path in self.paths], axis=None
                 )
             else:
                 flat = np.asarray(observation).ravel()
@@ -198,6 +197,12 @@ def _digit(value: float, first: int, size: int) -> int:
     if not first <= value < first + size or value % 1:
         raise InputError(f"{value} in an observation is not an integer from {first} to {first + size - 1}.")
     return int(value) - first
+
+
+def _entry(observation: Any, path: list[str | int]) -> Any:
+    for key in path:
+        observation = observation[key]
+    return observation
 
 
 def _leaves(space: Any, path: list[str | int]) -> Iterator[tuple[list[str | int], Any]]:
