@@ -25,7 +25,7 @@ def dotted_names(file):
 
 def users_of(pattern):
     """The package's folders and top-level files that mention such a name."""
-    files = [file for file in PACKAGE.rglob("*.py") if file.name != "lines.py"]
+    files = list(PACKAGE.rglob("*.py"))
     using = [file for file in files if any(re.match(pattern, name) for name in dotted_names(file))]
     return {file.relative_to(PACKAGE).parts[0] for file in using}
 
