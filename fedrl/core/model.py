@@ -17,6 +17,7 @@ from fedrl.networks.mlp import MLP
 
 MAX_PARAMETERS = 10**9
 _LARGEST_WEIGHT = 1.0  # as the root mean square of the weights of one input
+_WILD = 10  # times that, past which a column's weights are clipped
 _WORTH_LISTING = 128  # inputs for each column: past this, look-ups beat multiplying by all the zeros
 
 
@@ -66,6 +67,7 @@ class Model:
 
         Where a range has grown a hundredfold, so have the outputs, and no step size could unlearn that.
         The weights of such a column shrink until, once rescaled, they are no larger than `_LARGEST_WEIGHT`.
+        Any lesser growth changes nothing.
         """
         parameters = parameters.copy()
         if self.can_rescale:
@@ -73,7 +75,7 @@ class Model:
             size = np.sqrt(np.mean(np.square(weight, dtype=float), axis=0))
             needed = size * old.scale[columns]
             allowed = np.maximum(size, _LARGEST_WEIGHT) * new.scale[columns]
-            weight *= np.divide(allowed, needed, out=np.ones_like(size), where=needed > allowed)
+            weight *= np.divide(allowed, needed, out=np.ones_like(size), where=needed > _WILD * allowed)
         return parameters
 
     def rescale(self, features: Features, *clones: Network) -> None:

@@ -50,9 +50,10 @@ def test_agents_share_one_scaling_that_is_pooled_by_weight(tmp_path):
     assert features.shift == pytest.approx([125] * 3, abs=0.5)
 
 
-def test_columns_that_wake_later_are_learnt_from_and_a_resume_has_the_same_bits(tmp_path):
+@pytest.mark.parametrize("early", [0, 1e-3], ids=["constant at first", "a range that grows"])
+def test_columns_that_change_later_are_learnt_from_and_a_resume_has_the_same_bits(tmp_path, early):
     args, settings = (
-        {"factor": 1e4},
+        {"factor": 1e4, "early": early},
         {
             "gamma": 0.95,
             "rounds": 50,
@@ -77,12 +78,12 @@ def test_a_change_of_scaling_keeps_the_outputs(monkeypatch):
         before, observation = trainer.policy(), np.array([0.5, -2, 7])
         for agent in trainer.transport.agents.values():
             for runner in agent.agent.task._runners:
-                runner.env.unwrapped.factor = np.array(1000.0)
+                runner.env.unwrapped.factor = np.array(12.0)
         monkeypatch.setattr(
             "fedrl.algorithms.federated.strategies.fast_fedpg.server_step", lambda _, state, __: state
         )
         [row] = trainer.advance(6)
         after = trainer.policy()
     assert row["rescaled"]
-    assert (after.scorer.features.scale < before.scorer.features.scale / 100).all()
+    assert (after.scorer.features.scale < before.scorer.features.scale / 4).all()
     assert after.scores(observation) == pytest.approx(before.scores(observation), rel=1e-3)

@@ -46,17 +46,22 @@ class Codes(Signal):
 
 
 class Gate(Signal):
-    """Ten paid steps of action 1 in a row open the game of `Signal`. Until then it shows 0."""
+    """Ten paid steps of action 1 in a row open the game of `Signal`. Until then it shows
+    `early` times as much."""
+
+    def __init__(self, early=0.0, **args):
+        super().__init__(**args)
+        self.early = early
 
     def reset(self, *, seed=None, options=None):
         self.pushes = 0
-        return 0 * super().reset(seed=seed)[0], {}
+        return self.early * super().reset(seed=seed)[0], {}
 
     def step(self, action):
         if self.pushes >= 10:
             return super().step(action)
         self.pushes += 1
-        return self.draw() * (self.pushes == 10), 0.3 * action, action == 0, False, {}
+        return self.draw() * (1 if self.pushes == 10 else self.early), 0.3 * action, action == 0, False, {}
 
 
 class Lock(gym.Env):

@@ -32,13 +32,14 @@ def next_scaling(network: NetworkClass, scaling: Arrays, sums: Array) -> Arrays 
 
 
 def converted(network: NetworkClass, old: Arrays, new: Arrays, parameters: Array) -> Array:
-    """Parameters that give the same outputs under the new scaling."""
+    """Parameters that give the same outputs under the new scaling, unless a range has grown wildly."""
     if network.settings.module:
         return parameters.copy()
     on_cpu = NetworkClass(
         network.settings.model_copy(update={"device": "cpu"}), network.setup, network.problem, False
     )
-    return on_cpu.model.rescaled(parameters, network.features(old), network.features(new))
+    change = network.features(old), network.features(new)
+    return on_cpu.model.rescaled(on_cpu.model.clipped(parameters, *change), *change)
 
 
 def _arrays(features: Features, refits: int) -> Arrays:
