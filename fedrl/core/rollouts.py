@@ -12,7 +12,7 @@ from fedrl.core.model import Model
 from fedrl.core.streams import seed_of
 
 
-class Batch(NamedTuple):
+class RolloutBatch(NamedTuple):
     """All steps of `size` rollouts, in the order of time. Each array has a row for each step."""
 
     size: int
@@ -30,7 +30,7 @@ class Batch(NamedTuple):
 
 def roll_out(
     model: Model, runners: Sequence[EnvRunner], horizon: int, stream: tuple[int, ...], seen: list[Any] | None
-) -> Batch:
+) -> RolloutBatch:
     """One rollout on each env. They step together, so that one pass of the network serves them all.
 
     The raw observations are appended to `seen`, if it is given.
@@ -66,4 +66,4 @@ def roll_out(
         counts.append(count)
     steps, times = len(rewards), np.repeat(np.arange(len(counts)), counts)
     taken = inputs[:steps], valid[:steps], actions[:steps]
-    return Batch(len(runners), np.array(rollouts), times, *taken, np.array(rewards), np.zeros(steps))
+    return RolloutBatch(len(runners), np.array(rollouts), times, *taken, np.array(rewards), np.zeros(steps))

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from hashlib import sha256
 from typing import Any
 
+from fedrl.algorithms.federated.settings import StrategySettings
 from fedrl.errors import InputError
 from fedrl.job.hints import Key, dotted
 from fedrl.job.paths import is_location, path_arguments
@@ -17,6 +18,12 @@ def fixed_settings(job: Job) -> dict[str, Any]:
     data = job.model_dump(
         mode="json", include={"seed", "env", "agents", "algorithm", "aggregation"}, exclude_defaults=True
     )
+    if ":" in job.algorithm.name:  # a user's class may change its own defaults
+        usual: dict[str, Any] = {key: field.default for key, field in StrategySettings.model_fields.items()} | {
+            "module_args": {}
+        }
+        own = job.algorithm.model_dump(mode="json")
+        data["algorithm"] = {key: own[key] for key in own if own[key] != usual.get(key, ...)}
     for args, name in path_arguments(data):
         args[name] = "/" if is_location(args[name]) else json.dumps(args[name])
     if job.env.action_mask is False:  # a run that began without the key may now be asked for it

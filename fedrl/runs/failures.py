@@ -17,7 +17,7 @@ _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 @contextmanager
 def explained_failures(job: Job, directory: RunDirectory) -> Iterator[None]:
-    resume = f"fedrl resume {shlex.quote(str(directory.location))}"
+    resume = f"fedrl resume {shlex.quote(str(directory.location))}" + " --trust" * bool(job.modules)
 
     def record(message: str) -> None:
         with suppress(OSError):

@@ -128,8 +128,11 @@ class _Site:
 
         if (begun := directory.read_sources().get("fingerprint")) == invitation.run:
             directory.note_sources(self._checksums(), True, begun)
-        elif begun and directory.policy_file.exists():
-            raise InputError(f"{directory.path} holds the policy of another run. Choose another directory.")
+        elif begun and (directory.policy_file.exists() or directory.checkpoints.exists()):
+            raise InputError(
+                f"{directory.path} holds the policy or the memory of another run than this server's. "
+                "Check the server's --out, or choose another directory here."
+            )
         changed = begun == invitation.run and bool(directory.read_sources()["changed_files"])
         self._introduction = introduce(spaces, self._model, invitation.wants_dynamics_digest)
         self._introduction.changed, self._invitation = changed, invitation

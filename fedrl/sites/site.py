@@ -54,6 +54,8 @@ class SiteParticipant(Participant):
             files[later].unlink()
 
     def conclude(self, call: Call) -> Reply:
+        if self.strategy.stateful and self.agent.kept is None:  # the last checkpoint was of this round
+            self.restore(call.round + 1, {})
         policies, final = self.agent.task.policies, call.arrays
         key, masked = "value" if policies.on_model else "eval_return", final.get("masked")
         way, episodes = (

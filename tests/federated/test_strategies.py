@@ -112,6 +112,7 @@ def test_seeds_and_a_search_over_its_own_keys_and_its_name(tmp_path):
         ("Absent", {}, "Cannot find the strategy"),
         ("Settings", {}, "no subclass of fedrl.Strategy"),
         ("Forgetful", {}, "must say `stateful = True`"),
+        ("Messy", {}, "agent-0: A strategy sends and keeps named arrays and numbers, not 'batch'"),
         ("Hoarding", {}, "sets self.last"),
         ("Unmarked", {}, "no method marked `at_agent`"),
         ("Meddling", {}, "agent-0, in round 1: `update` failed.*read-only"),
@@ -197,3 +198,15 @@ def test_exploring_starts_and_the_optimiser_are_keys_of_their_own(tmp_path):
     assert policy_bytes(tmp_path / "e") != policy_bytes(tmp_path / "b")
     with pytest.raises(fedrl.InputError, match="would move the optimum"):
         written("f", "fedrl/RandomMDP-v0", args={"dynamics_heterogeneity": 0.5}, exploring_starts=True)
+
+
+def test_a_run_resumes_after_its_class_has_changed_a_default(tmp_path):
+    folder = shutil.copytree(EXAMPLE, tmp_path / "example")
+    assert not command(
+        "train", folder / "job.yaml", IN_PROCESS, "algorithm.rounds=1", "--out", tmp_path / "run"
+    ).returncode
+    (folder / "fedsvrpg.py").write_text(
+        (EXAMPLE / "fedsvrpg.py").read_text().replace("default=0.1,", "default=0.25,")
+    )
+    resumed = command("resume", tmp_path / "run", "algorithm.rounds=2", "--trust")
+    assert (resumed.returncode, "fedsvrpg.py changed" in resumed.stderr) == (0, True)

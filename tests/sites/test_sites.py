@@ -41,7 +41,7 @@ from fedrl.sites.join import _Site
 from fedrl.transport.grpc import wire_pb2
 from fedrl.transport.grpc.codec import unpack
 from fedrl.transport.grpc.credentials import read_credentials
-from fedrl.transport.grpc.link import Link
+from fedrl.transport.grpc.link import Link, RejoinError
 from fedrl.transport.grpc.wire_pb2 import Answer, Hello, Introduction
 
 
@@ -446,6 +446,55 @@ def test_a_site_names_a_strategy_itself_and_its_memory_stays_there(tmp_path, mon
         for side in ("server", "site-0")
     }
     assert (secret in stored["site-0"], secret in stored["server"]) == (True, False)
+
+
+def test_a_site_keeps_its_memory_from_a_server_that_has_begun_another_run(tmp_path):
+    job = random_job(1, name="support.strategies:Demanding", rounds=2, needed=1.0)
+    own = {"env": job["env"], "algorithm": {"name": job["algorithm"]["name"]}}  # the server sends `needed`
+    with serving(job, tmp_path) as running:
+        running.join(0, own).result(), running.result()
+        (tmp_path / "site-0/policy.safetensors").unlink()  # as in mid-run
+        kept, options = (
+            list((tmp_path / "site-0/checkpoints").iterdir()),
+            {"credentials": running.files["server"]},
+        )
+        other = running.threads.submit(fedrl.serve, job, tmp_path / "typo", listen=running.address, **options)
+        with pytest.raises(fedrl.InputError, match="memory of another run"):
+            running.join(0, own).result()
+        fedrl.join(
+            own, tmp_path / "new", credentials=running.files["sites"]["agent-0"], server=running.address
+        )
+    assert other.result().rounds == 2
+    assert list((tmp_path / "site-0/checkpoints").iterdir()) == kept != []
+
+
+@pytest.mark.parametrize("timeout", [None, 60])
+@pytest.mark.parametrize("when", ["in round 3", "at the farewell"])
+def test_a_site_with_a_memory_survives_a_new_session(tmp_path, monkeypatch, caplog, when, timeout):
+    job = random_job(2, name="support.strategies:Remembering", rounds=4, personalize=1, timeout=timeout)
+    job["checkpoint"], call, cuts = {"every": 2}, Link.call, [when]
+
+    def cut_once(link, name, message):
+        if cuts == ["in round 3"] and name == "Poll" and message.round == 2:
+            raise RejoinError(cuts.pop())
+        return call(link, name, message)
+
+    def forgetful(site, participant, task, reply, answer=_Site._answer):
+        answer(site, participant, task, reply)
+        if when == "at the farewell" and task.method == "@conclude" and not task.leave:
+            participant.agent.kept, site._concluded = None, b""
+
+    monkeypatch.setattr(Link, "call", cut_once)
+    monkeypatch.setattr(_Site, "_answer", forgetful)
+    with serving(job, tmp_path) as running:
+        sites = [running.join(0), running.join(1)]
+    assert [site.result().rounds for site in sites] == [4, 4]
+    assert [row["rounds"] for row in metrics(running.result().directory)] == [1, 2, 3, 4]
+    if timeout and when == "in round 3":
+        assert "goes on with its memory of round 2" in caplog.text
+    else:
+        whole = fedrl.train(job, tmp_path / "whole", overrides=["algorithm.timeout=null"]).directory
+        assert shared_scores(tmp_path / "site-1", 0) == shared_scores(whole, 0)
 
 
 def test_credentials_are_private_and_the_server_holds_no_token(tmp_path):

@@ -26,17 +26,31 @@ class Remembering(fedrl.Strategy):
     @fedrl.at_agent
     def update(self, agent, x):
         memory, y = agent.memory, x.copy()
+        before = memory.get("size", 0.0)
         memory.setdefault("velocity", np.zeros_like(x))
         memory["calls"], memory["secret"] = memory.get("calls", 0) + 1, np.full(3, self.SECRET)
         for step in range(agent.local_steps):
             memory["velocity"] *= 0.9
             memory["velocity"] += 0.1 * agent.gradient(y, step)
             y += self.settings.lr * memory["velocity"]
-        return {"update": y - x, "calls": memory["calls"]}
+        memory["size"] = np.abs(y).sum(dtype=float) + memory.get("size", 0.0)  # a NumPy number
+        return {"update": (y - x) / (1 + 1e-4 * before), "calls": memory["calls"]}
 
 
 class RememberingAlone(Remembering):
     shared = False
+
+
+class Demanding(Remembering):
+    class Settings(Settings):
+        needed: float
+
+
+class Messy(Remembering):
+    @fedrl.at_agent
+    def update(self, agent, x):
+        agent.memory["batch"] = agent.collect(x, 0)
+        return {"update": x, "calls": 0}
 
 
 class Forgetful(Remembering):

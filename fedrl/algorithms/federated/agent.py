@@ -13,7 +13,7 @@ from fedrl.transport.messages import Arrays
 if TYPE_CHECKING:
     from fedrl.algorithms.federated.tasks import Task
     from fedrl.core.distributions import Categorical
-    from fedrl.core.rollouts import Batch
+    from fedrl.core.rollouts import RolloutBatch
 
 
 class _Answered(NamedTuple):
@@ -49,26 +49,26 @@ class Agent:
         self.env_steps += env_steps
         return gradient
 
-    def collect(self, parameters: Array, step: int) -> "Batch":
+    def collect(self, parameters: Array, step: int) -> "RolloutBatch":
         """New rollouts, to differentiate on as often as needed."""
         batch = self.task.collect(parameters, self.round, step, self._history)
         self.env_steps += len(batch.actions)
         return batch
 
-    def differentiate(self, parameters: Array, batch: "Batch", weights: Array | None = None) -> Array:
+    def differentiate(self, parameters: Array, batch: "RolloutBatch", weights: Array | None = None) -> Array:
         """The policy gradient at any parameters, on these rollouts, each with its weight."""
         return self.task.differentiate(parameters, batch, weights)
 
-    def log_likelihood(self, parameters: Array, batch: "Batch") -> Array:
+    def log_likelihood(self, parameters: Array, batch: "RolloutBatch") -> Array:
         """For each rollout, the log of the probability of its actions."""
         steps = self.distribution(parameters, batch).log_probability(batch.actions)
         return np.bincount(batch.rollouts, steps, batch.size)
 
-    def distribution(self, parameters: Array, batch: "Batch") -> "Categorical":
+    def distribution(self, parameters: Array, batch: "RolloutBatch") -> "Categorical":
         """Of the actions, at each step of the batch."""
         return self.task.distribution(parameters, batch)
 
-    def backward(self, batch: "Batch", gradient: Array) -> Array:
+    def backward(self, batch: "RolloutBatch", gradient: Array) -> Array:
         """From a gradient that the last `distribution` gave, to the gradient by the parameters."""
         return self.task.backward(batch, gradient)
 

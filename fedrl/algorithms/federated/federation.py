@@ -1,5 +1,6 @@
 """What the federated trainers share: the agents, their recovery, and the scores."""
 
+import logging
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -59,7 +60,7 @@ class Federation(Trainer):
         first = self.server.start({"parameters": self.policies.first_parameters()})
         self.states = [first] * (1 if strategy.shared else len(specs))
         self._saved: tuple[list[ServerState], list[Arrays]] = self.states, [{}] * len(specs)
-        self._next_save = 0.0
+        self._next_save, self._began = 0.0, False
         self._in_step = not self._stateful
         """Whether the agents' memories are those of the present round."""
 
@@ -141,6 +142,11 @@ class Federation(Trainer):
         self.transport.ask(
             {i: Call("@restore", round_, memory, timed=False) for i, memory in enumerate(memories)}
         )
-        if states is not self.states:
+        if self.settings.timeout:  # the rounds could not be repeated, so only lost memories were restored
+            if self._began:
+                logging.getLogger("fedrl").warning(
+                    "An agent goes on with its memory of round %d.", round_ + 1
+                )
+        elif states is not self.states:
             self.states, _ = self.run_rounds(states, self.position)
-        self._in_step = True
+        self._in_step = self._began = True

@@ -17,7 +17,7 @@ from fedrl_envs.mdp import MDP
 
 
 @dataclass(frozen=True)
-class Objective:
+class MeanValue:
     models: list[MDP]
     shares: Array
     """The normalised weights."""

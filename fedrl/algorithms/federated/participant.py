@@ -1,6 +1,7 @@
 """An agent's end of a transport. It answers the strategy's calls, and those whose names begin with @."""
 
 from contextlib import suppress
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
@@ -24,7 +25,7 @@ STREAMS = ("choose", "progress", "report")
 
 class Participant:
     def __init__(self, agent: Agent, server: Server) -> None:
-        self.name, self.agent, self._strategy = agent.name, agent, server.strategy
+        self.name, self.agent, self.strategy = agent.name, agent, server.strategy
         self._alone = replace(server, names=[agent.name], weights=np.ones(1))
         self._refits = 0
         self._surveyed: Array | None = None
@@ -36,7 +37,8 @@ class Participant:
             case "@save":
                 return Reply(self.save(call.round + 1))
             case "@restore":
-                self.restore(call.round + 1, arrays)
+                if self.agent.kept is None or not self.agent.task.settings.timeout:
+                    self.restore(call.round + 1, arrays)
                 return Reply({})
             case "@train_alone":
                 return Reply(
@@ -59,15 +61,10 @@ class Participant:
 
     def save(self, rounds: int) -> Arrays:
         """The memory after so many rounds, for the caller to keep."""
-        kept = {**frozen(self._memory()), "@refits": self._refits}
-        return {
-            name: np.array(value) if isinstance(value, np.ndarray) else value for name, value in kept.items()
-        }
+        return deepcopy({**self._memory(), "@refits": self._refits})
 
     def restore(self, rounds: int, saved: Arrays) -> None:
-        self.agent.kept = {
-            name: np.array(value) if isinstance(value, np.ndarray) else value for name, value in saved.items()
-        }
+        self.agent.kept = _own(saved, copy=True)
         self._refits = self.agent.kept.pop("@refits", 0)
 
     def conclude(self, call: Call) -> Reply:
@@ -75,7 +72,7 @@ class Participant:
         task, state = self.agent.task, self._alone.start(call.arrays)
         if not (rounds := task.settings.personalize):
             return Reply({})
-        saved = Participant.save(self, 0) if self._strategy.stateful else None
+        saved = Participant.save(self, 0) if self.strategy.stateful else None
         with suppress(NotFiniteError, DivergedError):
             state, _ = self._alone.run_rounds(Host({0: self}), state, rounds)
         if saved is not None:
@@ -112,21 +109,32 @@ class Participant:
                 )
             return {"sums": task.input_sums(self._surveyed)}
 
-        method: Any = getattr(self._strategy, call.method, None)
+        method: Any = getattr(self.strategy, call.method, None)
         if not getattr(method, "at_agent", False):
-            raise InputError(f"{type(self._strategy).__name__}.{call.method} is no method marked `at_agent`.")
-        if self._strategy.stateful:
+            raise InputError(f"{type(self.strategy).__name__}.{call.method} is no method marked `at_agent`.")
+        if self.strategy.stateful:
             memory, refits = self._memory(), context.get("@refits", 0)
             if refits and refits != self._refits:
-                agent.kept = self._strategy.rescale_memory(memory)
+                agent.kept = self.strategy.rescale_memory(memory)
             self._refits = refits
         reply, self._surveyed = agent.call(method, call.round, frozen(arrays)), None
+        if agent.kept:  # as a checkpoint would give it back, so that a recovery changes no bit
+            agent.kept = _own(agent.kept, copy=False)
         return reply | {OBSERVE: task.input_sums(task.observations())} if OBSERVE in context else reply
 
     def _memory(self) -> Arrays:
         if self.agent.kept is None:
             raise LostError
         return self.agent.kept
+
+
+def _own(memory: Arrays, copy: bool) -> Arrays:
+    """Plain numbers, and arrays that can be written to."""
+    values = frozen(memory)
+    for name, value in values.items():
+        if isinstance(value, np.ndarray):
+            values[name] = np.array(value) if copy else np.require(memory[name], requirements=["C", "W", "O"])
+    return values
 
 
 def score_call(policy: Arrays, deterministic: bool, episodes: Episodes, round_: int) -> Call:

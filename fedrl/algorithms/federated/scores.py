@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from fedrl.algorithms.federated.aggregation import Array
-from fedrl.algorithms.federated.objective import Objective
+from fedrl.algorithms.federated.objective import MeanValue
 from fedrl.algorithms.federated.participant import score_call
 from fedrl.algorithms.federated.policies import PolicyClass
 from fedrl.core.evaluator import Episodes
@@ -31,7 +31,7 @@ class Scores:
         self.policies, self.shares, self._ask, self.objective = policies, shares, ask, None
         settings, shared = policies.settings, policies.problem.shared_dynamics
         if policies.on_model and models:
-            self.objective = Objective(models, shares, settings.gamma, settings.entropy, shared)
+            self.objective = MeanValue(models, shares, settings.gamma, settings.entropy, shared)
         self.key, self.plural = ("value", "values") if policies.on_model else ("eval_return", "returns")
         self.reports = frozenset({"gap"} if self.objective and shared else ())
         if not policies.on_model:

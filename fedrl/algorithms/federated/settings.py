@@ -30,7 +30,7 @@ class StrategySettings(NetworkSettings):
     """Subtract a baseline from the sampled returns. Without it, the gradient is plain REINFORCE."""
     exploring_starts: bool | None = None
     """Start half of the rollouts in any state. It needs a table on shared dynamics.
-    Absent: true there, unless `lr` is given."""
+    Absent: true there for a built-in algorithm with no `lr`, and otherwise false."""
     entropy: NonNegativeFloat = 0.0
     """tau: the reward becomes r - tau * log pi, and values and the gap are the soft ones."""
     timeout: PositiveFloat | None = None
@@ -56,8 +56,7 @@ class StrategySettings(NetworkSettings):
 
     @property
     def wants_exploring_starts(self) -> bool:
-        wanted = dict(self).get("lr") is None if self.exploring_starts is None else self.exploring_starts
-        return wanted and not self.asks_for_network
+        return bool(self.exploring_starts)
 
     def defaults(self, network: bool, on_model: bool, agents: float) -> dict[str, Any]:
         """For the keys that are absent. `agents` is how many of them share a policy."""

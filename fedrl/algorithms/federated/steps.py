@@ -50,6 +50,11 @@ class StepSettings(StrategySettings):
         return super().defaults(network, on_model, max(agents * self.fraction, 1)) | server
 
     @property
+    def wants_exploring_starts(self) -> bool:
+        wanted = self.lr is None if self.exploring_starts is None else self.exploring_starts
+        return wanted and not self.asks_for_network
+
+    @property
     def max_step(self) -> float:
         return NETWORK_MAX_STEP if self.asks_for_network else TABLE_MAX_STEP
 

@@ -65,7 +65,10 @@ def frozen(arrays: Arrays) -> Arrays:
         raise InputError(f"A strategy's messages and states are dicts of arrays, not {arrays!r:.80}.")
     values = {}
     for name, value in arrays.items():
-        array = np.asarray(value, order="C").view()
+        try:
+            array = np.asarray(value, order="C").view()
+        except ValueError:  # such as a list of arrays of different shapes
+            array = np.array(None)
         if array.dtype.kind not in "biuf" or not isinstance(name, str):
             raise InputError(
                 f"A strategy sends and keeps named arrays and numbers, not {name!r}: {value!r:.80}."

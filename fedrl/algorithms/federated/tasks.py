@@ -13,7 +13,7 @@ import numpy as np
 from fedrl.algorithms.federated.aggregation import Array
 from fedrl.algorithms.federated.baseline import Baseline, rewards_to_go
 from fedrl.algorithms.federated.exact import exact_gradient, with_exploring_starts
-from fedrl.algorithms.federated.objective import Objective
+from fedrl.algorithms.federated.objective import MeanValue
 from fedrl.algorithms.federated.policies import NetworkClass, PolicyClass
 from fedrl.algorithms.federated.sampled import sampled_gradient, sampled_rollouts
 from fedrl.core.distributions import Categorical
@@ -21,7 +21,7 @@ from fedrl.core.env_runner import EnvRunner
 from fedrl.core.environments import agent_env, env_spec
 from fedrl.core.episodes import chooser, score
 from fedrl.core.evaluator import Episodes
-from fedrl.core.rollouts import Batch, roll_out
+from fedrl.core.rollouts import RolloutBatch, roll_out
 from fedrl.core.scaling import input_sums
 from fedrl.core.sections import AgentSpec
 from fedrl.core.streams import GlobalGenerators
@@ -43,13 +43,13 @@ class Task(ABC):
         self.policies, self.settings, self.stream = policies, policies.settings, (policies.setup.seed, number)
 
     @abstractmethod
-    def collect(self, parameters: Array, round_: int, step: int, history: list[Any]) -> Batch: ...
+    def collect(self, parameters: Array, round_: int, step: int, history: list[Any]) -> RolloutBatch: ...
 
     @abstractmethod
-    def distribution(self, parameters: Array, batch: Batch) -> Categorical: ...
+    def distribution(self, parameters: Array, batch: RolloutBatch) -> Categorical: ...
 
     @abstractmethod
-    def backward(self, batch: Batch, gradient: Array) -> Array: ...
+    def backward(self, batch: RolloutBatch, gradient: Array) -> Array: ...
 
     @abstractmethod
     def score(self, parameters: Array, deterministic: bool, episodes: Episodes) -> Metrics: ...
@@ -63,7 +63,7 @@ class Task(ABC):
         batch = self.collect(parameters, round_, step, history)
         return self.differentiate(parameters, batch), len(batch.actions)
 
-    def differentiate(self, parameters: Array, batch: Batch, weights: Array | None = None) -> Array:
+    def differentiate(self, parameters: Array, batch: RolloutBatch, weights: Array | None = None) -> Array:
         advantages = batch.advantages if weights is None else batch.advantages * weights[batch.rollouts]
         by_outputs = self.distribution(parameters, batch).log_probability_gradient(batch.actions, advantages)
         return self.backward(batch, by_outputs)
@@ -92,7 +92,7 @@ class ModelTask(Task):
         """Agents that share their dynamics share an entry of `samplers`."""
         super().__init__(policies, number)
         settings = self.settings
-        self._objective = Objective([model], np.ones(1), settings.gamma, settings.entropy)
+        self._objective = MeanValue([model], np.ones(1), settings.gamma, settings.entropy)
         self._model = with_exploring_starts(model) if settings.exploring_starts else model
         if settings.gradient == "sampled":
             key = None if policies.problem.shared_dynamics else number
@@ -120,7 +120,7 @@ class ModelTask(Task):
                 gradient += exact_gradient(self._penalties, logits, settings.gamma).reshape(-1)
         return self.policies.backward(gradient), env_steps
 
-    def collect(self, parameters: Array, round_: int, step: int, history: list[Any]) -> Batch:
+    def collect(self, parameters: Array, round_: int, step: int, history: list[Any]) -> RolloutBatch:
         if self.settings.gradient == "exact":
             raise InputError("This strategy collects rollouts, so it takes no `gradient: exact`.")
         logits, rewards = read_only(self.policies.logits(parameters)), read_only(self._model.rewards)
@@ -128,14 +128,14 @@ class ModelTask(Task):
         times, rollouts = taken = np.nonzero(states != END)
         visited, chosen = states[taken], actions[taken].astype(np.int64)
         steps = visited, self._model.mask[visited], chosen, rewards[visited, chosen], advantages[taken]
-        return Batch(states.shape[1], rollouts, times, *steps)
+        return RolloutBatch(states.shape[1], rollouts, times, *steps)
 
-    def distribution(self, parameters: Array, batch: Batch) -> Categorical:
+    def distribution(self, parameters: Array, batch: RolloutBatch) -> Categorical:
         return Categorical(
             self.policies.logits(parameters).reshape(self._model.mask.shape)[batch.inputs], batch.valid
         )
 
-    def backward(self, batch: Batch, gradient: Array) -> Array:
+    def backward(self, batch: RolloutBatch, gradient: Array) -> Array:
         table = np.zeros(self._model.mask.shape)
         np.add.at(table, batch.inputs, gradient)
         return self.policies.backward(table)
@@ -168,7 +168,7 @@ class EnvTask(Task):
         seen, self._seen = np.concatenate(self._seen or []), None
         return seen[:: len(seen) // max(_SUMMED_NUMBERS // seen.shape[1], _SUMMED_ROWS) + 1]
 
-    def collect(self, parameters: Array, round_: int, step: int, history: list[Any]) -> Batch:
+    def collect(self, parameters: Array, round_: int, step: int, history: list[Any]) -> RolloutBatch:
         settings, model = self.settings, self.policies.model
         model.network.set_parameters(parameters)
         with self._runners[0].generators:
@@ -186,7 +186,7 @@ class EnvTask(Task):
             returns -= self._baseline(inputs, batch.times, batch.rollouts, returns, history)
         return batch._replace(advantages=settings.gamma**batch.times * returns / batch.size)
 
-    def distribution(self, parameters: Array, batch: Batch) -> Categorical:
+    def distribution(self, parameters: Array, batch: RolloutBatch) -> Categorical:
         network = self.policies.model.network
         network.set_parameters(parameters)
         logits = network.forward(batch.inputs).copy()
@@ -199,7 +199,7 @@ class EnvTask(Task):
             )
         return Categorical(logits, batch.valid)
 
-    def backward(self, batch: Batch, gradient: Array) -> Array:
+    def backward(self, batch: RolloutBatch, gradient: Array) -> Array:
         return self.policies.backward(gradient)
 
     def score(self, parameters: Array, deterministic: bool, episodes: Episodes) -> Metrics:

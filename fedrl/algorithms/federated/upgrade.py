@@ -24,6 +24,8 @@ def server_state(stored: State, server: Server) -> ServerState:
         }
     state = server.start(policy)
     steps = {"scale": stored["scale"], "moments": stored["moments"], "server_steps": stored["round"]}
+    if "moving" in state.strategy:
+        steps["moving"] = stored["scale"].any()
     return state._replace(
         round=stored["round"], strategy=frozen(state.strategy | steps), totals=stored["totals"]
     )
