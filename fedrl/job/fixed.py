@@ -19,9 +19,9 @@ def fixed_settings(job: Job) -> dict[str, Any]:
         mode="json", include={"seed", "env", "agents", "algorithm", "aggregation"}, exclude_defaults=True
     )
     if ":" in job.algorithm.name:  # a user's class may change its own defaults
-        usual: dict[str, Any] = {key: field.default for key, field in StrategySettings.model_fields.items()} | {
-            "module_args": {}
-        }
+        usual: dict[str, Any] = {
+            key: field.default for key, field in StrategySettings.model_fields.items()
+        } | {"module_args": {}}
         own = job.algorithm.model_dump(mode="json")
         data["algorithm"] = {key: own[key] for key in own if own[key] != usual.get(key, ...)}
     for args, name in path_arguments(data):

@@ -53,7 +53,7 @@ class FastDQNConfig(AlgorithmConfig):
     """The names that were set, since one that is set to its default can still disagree with another."""
 
     def __init__(self, algo_class: type | None = None) -> None:
-        from fedrl.rllib.algorithm import FastDQN
+        from fedrl.rllib import FastDQN  # RLlib has a config and its algorithm name each other
 
         super().__init__(algo_class=algo_class or FastDQN)
         vars(self).update(dict.fromkeys(RLLIB_NAMES), **deepcopy(DEFAULTS), **_STOCK_DQN)
