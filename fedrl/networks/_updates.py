@@ -45,7 +45,7 @@ def adam(
 @kernel(VECTOR, VECTOR, float64)
 def move_towards(parameters: Floats32, target: Floats32, tau: float) -> None:
     if len(parameters) != len(target):
-        raise ValueError("A network can follow only one of the same shape.")
+        raise ValueError("A Polyak update needs two networks of the same shape.")
     if tau == 1:
         for i in range(len(parameters)):
             parameters[i] = target[i]

@@ -13,9 +13,9 @@ from support.jobs import command, job, metrics, policy_bytes, result_of
 import fedrl
 from fedrl.algorithms.tabular.q_learning import model_steps
 from fedrl.runs.seeds import summarise
+from fedrl.tabular.exact_evaluator import ExactEvaluator
 from fedrl.tabular.planning import PolicyIteration, optimal_values
 from fedrl.tabular.policies import deterministic
-from fedrl.tabular.yardstick import Yardstick
 from fedrl_envs.gridworld import GridWorldEnv
 from fedrl_envs.models import model_of
 
@@ -212,11 +212,11 @@ def test_q_learning_through_step_learns_what_all_values_share(tmp_path, monkeypa
     # Without the offset, the often visited actions look the worst, and the values lag far behind.
     monkeypatch.setattr("fedrl.algorithms.tabular.q_learning.optional_model", lambda env: None)
     result = fedrl.train("scheduling-q", tmp_path, overrides=["algorithm.steps=5e4", "evaluation.every=0"])
-    yardstick = Yardstick(model_of(gym.make("fedrl/Scheduling-v0")), 0.99)
+    exact_evaluator = ExactEvaluator(model_of(gym.make("fedrl/Scheduling-v0")), 0.99)
     scores = q_values(result)
-    assert np.median(scores.max(axis=1)) == pytest.approx(yardstick.optimal_value, rel=0.1)
-    policy = deterministic(scores.argmax(axis=1), yardstick.mdp.mask)
-    assert yardstick.summary(yardstick.value(policy), policy)["gap_closed"] > 0.7
+    assert np.median(scores.max(axis=1)) == pytest.approx(exact_evaluator.optimal_value, rel=0.1)
+    policy = deterministic(scores.argmax(axis=1), exact_evaluator.mdp.mask)
+    assert exact_evaluator.summary(exact_evaluator.value(policy), policy)["gap_closed"] > 0.7
 
 
 @pytest.mark.parametrize(

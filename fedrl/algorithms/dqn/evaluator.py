@@ -16,8 +16,8 @@ from fedrl.core.model import Model
 from fedrl.core.policy import Policy
 from fedrl.core.sections import Setup
 from fedrl.core.trainer import Metrics, State
+from fedrl.tabular.exact_evaluator import ExactEvaluator
 from fedrl.tabular.policies import deterministic
-from fedrl.tabular.yardstick import Yardstick
 
 _STATES_AT_ONCE = 4096
 
@@ -30,27 +30,25 @@ class DQNEvaluator(Evaluator):
         self.model, self._seed, self._code = model, setup.seed, setup.code
         self.runner = EnvRunner(make_env(setup), setup.seed, "choose")
         mdp = optional_model(self.runner.env)
-        self._yardstick = None if mdp is None else Yardstick(mdp, model.settings.gamma)
+        self._exact = None if mdp is None else ExactEvaluator(mdp, model.settings.gamma)
         self.reports = frozenset({"eval_return", "success_rate", *(["gap"] if mdp else [])})
 
     def policy(self, position: int) -> Policy:
-        mask, runner = self._yardstick.mdp.mask if self._yardstick else None, self.runner
+        mask, runner = self._exact.mdp.mask if self._exact else None, self.runner
         scorer = self._restored(self.chosen(position)).saved(self._code)
         return Policy(self.model.layout, scorer, runner.first_action, False, mask, masked=runner.masked)
 
     def fingerprint(self) -> int:
-        return checksum([self._yardstick.mdp] if self._yardstick else [])
+        return checksum([self._exact.mdp] if self._exact else [])
 
     def _scores(self, snapshot: State | None, deterministic: bool, episodes: Episodes) -> Metrics:
-        model, yardstick = self._restored(snapshot) if snapshot else self.model, self._yardstick
+        model, exact = self._restored(snapshot) if snapshot else self.model, self._exact
         self.runner.stream = self._seed, episodes.stream
         scores = score(self.runner, chooser(model.predict_one, True), range(episodes.number))
-        if not yardstick:
+        if not exact:
             return scores
-        value = yardstick.value(table := self._table(yardstick, model))
-        return scores | (
-            yardstick.summary(value, table) if episodes.stream == "report" else yardstick.scores(value)
-        )
+        value = exact.value(table := self._table(exact, model))
+        return scores | (exact.summary(value, table) if episodes.stream == "report" else exact.scores(value))
 
     def _restored(self, snapshot: State) -> Model:
         model = copy(self.model)
@@ -59,8 +57,8 @@ class DQNEvaluator(Evaluator):
         model.set_features(Features(**snapshot["features"]))
         return model
 
-    def _table(self, yardstick: Yardstick, model: Model) -> Any:
-        observations, mask = model.layout.every_observation(), yardstick.mdp.mask
+    def _table(self, exact: ExactEvaluator, model: Model) -> Any:
+        observations, mask = model.layout.every_observation(), exact.mdp.mask
         actions: list[Any] = []
         for first in range(0, len(mask), _STATES_AT_ONCE):
             some = slice(first, first + _STATES_AT_ONCE)

@@ -12,7 +12,7 @@ from fedrl.core.evaluator import PROGRESS, Episodes
 from fedrl.core.trainer import Metrics
 from fedrl.tabular import policies
 from fedrl.tabular.evaluation import occupancy, policy_rewards, value_within_limit
-from fedrl.tabular.yardstick import Yardstick
+from fedrl.tabular.exact_evaluator import ExactEvaluator
 from fedrl_envs.mdp import MDP
 
 
@@ -36,7 +36,8 @@ class MeanValue:
         policy = policies.deterministic(table.mode(), table.valid) if deterministic else table.probabilities
         entropy = 0.0 if episodes.stream == "choose" else self.entropy
         models = [
-            self.yardstick.mdp if agent < 0 and self.yardstick else self.models[agent] for agent in agents
+            self.exact_evaluator.mdp if agent < 0 and self.exact_evaluator else self.models[agent]
+            for agent in agents
         ]
         shared = occupancy(models[0], policy, self.gamma) if self.shared_dynamics else None
         rows = []
@@ -48,19 +49,19 @@ class MeanValue:
         return rows
 
     @cached_property
-    def yardstick(self) -> Yardstick | None:
+    def exact_evaluator(self) -> ExactEvaluator | None:
         """With shared dynamics, the mean of the values is the value of the mean reward."""
         if not self.shared_dynamics:
             return None
         rewards = np.zeros(self.models[0].mask.shape)
         for share, model in zip(self.shares, self.models, strict=True):
             rewards += share * model.rewards
-        return Yardstick(replace(self.models[0], rewards=rewards), self.gamma, self.entropy)
+        return ExactEvaluator(replace(self.models[0], rewards=rewards), self.gamma, self.entropy)
 
     def compared(self, value: float, final: bool) -> Metrics:
         """The value beside the optimum, where that is known, and at the end beside the uniform policy."""
-        if self.yardstick:
-            return self.yardstick.summary(value, None) if final else self.yardstick.scores(value)
+        if self.exact_evaluator:
+            return self.exact_evaluator.summary(value, None) if final else self.exact_evaluator.scores(value)
         if not final:
             return {}
         rows = self.rows(np.zeros(self.models[0].mask.shape), False, PROGRESS, range(len(self.models)))

@@ -11,7 +11,7 @@ from fedrl.algorithms.federated.participant import score_call
 from fedrl.algorithms.federated.policies import PolicyClass
 from fedrl.core.evaluator import Episodes
 from fedrl.core.trainer import Metrics
-from fedrl.tabular.yardstick import limit_score
+from fedrl.tabular.exact_evaluator import limit_score
 from fedrl.transport.messages import Arrays, Call, Reply
 from fedrl_envs.mdp import MDP
 

@@ -16,10 +16,10 @@ from fedrl.core.trainer import Metrics, State, Trainer
 from fedrl.errors import InputError, RunError
 from fedrl.storage.spreadsheet import write_solution
 from fedrl.tabular.evaluation import action_values
+from fedrl.tabular.exact_evaluator import ExactEvaluator
 from fedrl.tabular.planning import PolicyIteration, Solution, ToleranceError, ValueIteration
 from fedrl.tabular.policies import deterministic
 from fedrl.tabular.scales import smallest_reward, solve_by_scales
-from fedrl.tabular.yardstick import Yardstick
 
 
 class PlanningTrainer(Trainer):
@@ -67,7 +67,7 @@ class PlanningTrainer(Trainer):
         value, policy = float(start @ values), deterministic(solution.actions, self.model.mask)
         return {
             "value": value,
-            **Yardstick(self.model, self.gamma).within_limit(value, policy),
+            **ExactEvaluator(self.model, self.gamma).within_limit(value, policy),
             "optimal_value": float(start @ self._optimum.values),
             # State by state, so that a huge value in one cannot round away the loss in another.
             "gap": float(start @ np.maximum(self._optimum.values - values, 0.0)),

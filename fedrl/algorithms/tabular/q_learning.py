@@ -18,6 +18,7 @@ from fedrl.core.spaces import Layout
 from fedrl.core.trainer import Metrics, State, Trainer
 from fedrl.errors import InputError
 from fedrl.storage.spreadsheet import write_solution
+from fedrl.tabular.exact_evaluator import ExactEvaluator
 from fedrl.tabular.policies import deterministic
 from fedrl.tabular.q_learning import (
     AVERAGE_OFFSET,
@@ -28,7 +29,6 @@ from fedrl.tabular.q_learning import (
     learn_on_model,
 )
 from fedrl.tabular.sampling import random_bits, read_only, sampler
-from fedrl.tabular.yardstick import Yardstick
 from fedrl_envs.mdp import MDP
 
 _ENV_STEPS = 300_000
@@ -87,7 +87,7 @@ class OnModel(_QLearning):
         check_reward(np.abs(model.rewards).max())
         pairs = np.argwhere(model.mask).astype(np.uint32, order="C")
         super().__init__(settings, setup, env, model.mask, model_steps(len(pairs), settings.gamma))
-        self.model, self.yardstick = model, Yardstick(model, self.gamma)
+        self.model, self.exact_evaluator = model, ExactEvaluator(model, self.gamma)
         self._sampled = read_only(model.rewards), sampler(model), pairs
         self.advance(0)  # compiles, outside the training time
 
@@ -98,12 +98,12 @@ class OnModel(_QLearning):
 
     def evaluate(self) -> Metrics:
         actions, values = self._greedy()
-        exact = self.yardstick.scores(self.yardstick.value(deterministic(actions, self.mask)))
+        exact = self.exact_evaluator.scores(self.exact_evaluator.value(deterministic(actions, self.mask)))
         return {**exact, "estimated_value": float(self.model.initial @ values)}
 
     def summary(self) -> Metrics:
         scores, policy = self.evaluate(), deterministic(self._greedy()[0], self.mask)
-        return {**scores, **self.yardstick.summary(scores["value"], policy)}
+        return {**scores, **self.exact_evaluator.summary(scores["value"], policy)}
 
     def write_extras(self, directory: Path) -> None:
         spaces = self.env.observation_space, self.env.action_space

@@ -5,16 +5,16 @@ import numpy as np
 import pytest
 from support.mdps import model
 
+from fedrl.tabular.exact_evaluator import ExactEvaluator
 from fedrl.tabular.penalties import safe_actions
 from fedrl.tabular.planning import optimal_values
-from fedrl.tabular.yardstick import Yardstick
 from fedrl_envs import model_of
 
 
 def summary(mdp, chances):
     """Of the policy that acts by these chances in every state, at gamma 0.5."""
-    yardstick, policy = Yardstick(mdp, 0.5), np.tile(chances, (mdp.states, 1))
-    return yardstick.summary(yardstick.value(policy), policy)
+    exact_evaluator, policy = ExactEvaluator(mdp, 0.5), np.tile(chances, (mdp.states, 1))
+    return exact_evaluator.summary(exact_evaluator.value(policy), policy)
 
 
 def fined(penalty):

@@ -26,7 +26,7 @@ def limit_score(value: float, within_limit: float) -> dict[str, float]:
 
 
 @dataclass(frozen=True)
-class Yardstick:
+class ExactEvaluator:
     mdp: MDP
     gamma: float
     entropy: float = 0.0
