@@ -63,10 +63,10 @@ class ActorPool:
             self._count(None, "an actor's reply", context, cause)
         return lost
 
-    def replace_lost(self, context: str = "", patience: float | None = None) -> list[int]:
+    def replace_lost(self, context: str | dict[int, str] = "", patience: float | None = None) -> list[int]:
         """Name and replace the dead actors, and return their indices. `context` is such as "in round 7".
 
-        An actor that is still busy after `patience` seconds counts as alive.
+        A dict has one for each index. An actor that is still busy after `patience` seconds counts as alive.
         """
         signs = {actor.__ray_ready__.remote(): index for index, actor in enumerate(self.actors)}
         labels = {sign: self.label(index) for sign, index in signs.items()}
@@ -78,7 +78,8 @@ class ActorPool:
                 index = signs[sign]
                 if error.actor_init_failed:
                     raise RunError(f"Could not start {labels[sign]}: {error}") from error
-                self._count(index, labels[sign], context, error)
+                when = context if isinstance(context, str) else context.get(index, "")
+                self._count(index, labels[sign], when, error)
                 ray.kill(self.actors[index])
                 # A trial's placement group still holds the place of the lost one.
                 self.actors[index] = self._recipes[index].start(

@@ -44,12 +44,13 @@ class ParameterServer(Transport):
         self._asked_at = monotonic()
 
     def run(self, hosts: list[Any], singly: bool, function: Callable[..., Any], *arguments: Any) -> Any:
-        """The outcome, and where a host was lost, if the quorum has gone on without one.
+        """The outcome, and when each host was lost that the quorum has gone on without.
 
         `singly` gives each agent a call of its own, which shows whose env crashes its process.
         """
-        self._hosts, self._singly, self._loss = hosts, singly and self._quorum.timeout is None, ""
-        return function(self, *arguments), self._loss
+        self._hosts, self._singly = hosts, singly and self._quorum.timeout is None
+        self._losses: dict[int, str] = {}
+        return function(self, *arguments), self._losses
 
     def ask(self, calls: Mapping[int, Call]) -> dict[int, Reply]:
         shares: dict[Any, dict[int, Call]] = {}
@@ -59,7 +60,10 @@ class ParameterServer(Transport):
         if self._quorum.timeout is not None:
             return self._ask_a_quorum(call, {self._hosts[index]: own for index, own in shares.items()})
         sent = [self._send(own) for own in shares.values()]
-        return {agent: reply for one in sent for agent, reply in self._receive(one, call).items()}
+        replies = {agent: reply for one in sent for agent, reply in self._receive(one, call).items()}
+        if self._losses:
+            raise LostError(self._losses)
+        return replies
 
     def awaited(self) -> list[str]:
         """The agents that have kept the present exchange waiting for long."""
@@ -75,7 +79,7 @@ class ParameterServer(Transport):
         replies: dict[int, Reply] = {}
         while (left := deadline.seconds_left(len(replies), not sent)) == math.inf or sent or behind:
             if not (sent or behind):
-                raise LostError(self._loss)
+                raise LostError(self._losses)
             ready, _ = ray.wait([*sent, *behind], timeout=None if left == math.inf else left)
             if not ready:
                 break
@@ -98,10 +102,9 @@ class ParameterServer(Transport):
         try:
             replies: dict[int, Reply] = pickle.loads(ray.get(sent))
         except RayActorError:
-            whose = f", in the turn of {self._names[self._pending[sent][0]]}" * self._singly
-            self._loss = f"in round {call.round + 1}{whose}"
-            if self._quorum.timeout is None:
-                raise LostError(self._loss) from None
+            agent = self._pending[sent][0]
+            whose = f", in the turn of {self._names[agent]}" * self._singly
+            self._losses.setdefault(agent % len(self._hosts), f"in round {call.round + 1}{whose}")
             return {}
         return replies
 
@@ -155,16 +158,16 @@ class OnRay(Transport):
                 check_stop()
                 self._say_who_is_slow(server)
             outcome: Outcome
-            outcome, loss = ray.get(running)
+            outcome, losses = ray.get(running)
         except RayError as error:
             self._after_a_loss = True
             if isinstance(cause := unwrapped(error), LostError):
-                self._pool.replace_lost(str(cause), self._patience)
+                self._pool.replace_lost(cause.args[0], self._patience)
             else:
                 self._pool.recover(error, patience=self._patience)
             raise LostError from None
-        if loss:
-            self._pool.replace_lost(loss, self._patience)
+        if losses:
+            self._pool.replace_lost(losses, self._patience)
         return outcome
 
     def progressed(self) -> None:

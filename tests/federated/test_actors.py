@@ -138,6 +138,15 @@ def test_without_a_timeout_a_crash_loses_nothing(tmp_path):
     assert not flag.exists()
 
 
+def test_each_lost_host_is_named_with_an_agent_of_its_own(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr("fedrl.transport.actors.ActorPool", partial(ActorPool, limit=3))
+    crashing = {"args": {"fault": "exit"}}
+    with pytest.raises(fedrl.RunError, match="3 times in a row"):
+        train(federation("support.probes:Fragile-v0", [{}, crashing, crashing, {}]), tmp_path, 2)
+    assert "host of agent-0, agent-2 in round 1, in the turn of agent-2" in caplog.text
+    assert "host of agent-1, agent-3 in round 1, in the turn of agent-1" in caplog.text
+
+
 def test_an_env_that_always_crashes_its_process_is_named_with_the_round(tmp_path, monkeypatch):
     monkeypatch.setattr("fedrl.transport.actors.ActorPool", partial(ActorPool, limit=2))
     job = federation("support.probes:Fragile-v0", [{}, {"args": {"fault": "exit"}}, {}])
