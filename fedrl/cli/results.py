@@ -95,7 +95,7 @@ def report(
     for group in written["groups"]:
         lines += ["", f"{group['label']} ({len(group['seeds'])} seed{'s' * (len(group['seeds']) > 1)})"]
         lines += [
-            f"  {figure.label:12}{_with_interval(group, key, figure.format)}"
+            f"  {figure.label:12} {_with_interval(group, key, figure.format)}"
             for key, figure in (SCORES | EFFORT).items()
             if key in group
         ]

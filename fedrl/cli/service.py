@@ -172,7 +172,7 @@ def _print_status(job: "RemoteJob", as_json: bool) -> None:
     result = fields.pop("result", None)
     for key, value in fields.items():
         if value is not None:
-            print(f"{key:11}{printable(str(value))}")
+            print(f"{key:10} {printable(str(value))}")
     if result:
         print()
         print_summary(result, fields["directory"])

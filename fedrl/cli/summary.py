@@ -29,7 +29,7 @@ def print_summary(result: Mapping[str, Any], directory: Path | str) -> None:
         note = f" {figure.note}".rstrip()
         if (spread := result.get("spread", {}).get(key)) and spread["min"] != spread["max"]:
             note += f" (seeds range from {figure.format(spread['min'])} to {figure.format(spread['max'])})"
-        line = Text.assemble(f"  {figure.label:12}", score, (note, "dim"))
+        line = Text.assemble(f"  {figure.label:12} ", score, (note, "dim"))
         console.print(line, soft_wrap=True)
     for kind in ("agent", "seed"):
         if rows := result.get(f"{kind}s"):

@@ -12,6 +12,7 @@ from typer.testing import CliRunner
 
 import fedrl
 from fedrl.cli.commands import app
+from fedrl.cli.summary import print_summary
 from fedrl.errors import InputError, Interrupted, RunError
 from fedrl.job import presets
 from fedrl.job.load import load_job
@@ -176,3 +177,10 @@ def test_scores_of_zero_are_shown_and_counts_of_zero_are_not(calls, monkeypatch)
     for line in ["agent", "return"], ["b", "0"], ["seed", "gap", "success"], ["7", "0", "0.0%"]:
         assert line in lines
     assert row_table("agent", rows)[:2] == (["agent", "return"], [["a", "0"], ["b", "0"]])
+
+
+def test_the_longest_label_is_set_apart_from_its_figure(capsys):
+    result = {"status": "completed", "algorithm": "dqn", "env": "Lake-v0", "train_seconds": 1.0}
+    print_summary(result | {"value": 3.0, "greedy_value": 4.5}, "run")
+    shown = capsys.readouterr().out
+    assert "  value        3\n  greedy value 4.5 " in shown
