@@ -1,5 +1,6 @@
 """The `fedrl` command."""
 
+import faulthandler
 import gc
 import sys
 
@@ -20,6 +21,8 @@ def main() -> None:
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     if _LONG_COMMANDS.intersection(sys.argv[1:2]):
         outlive_readers()
+    if sys.__stderr__:  # to show the line at which an env's native code crashes
+        faulthandler.enable(sys.__stderr__, all_threads=False)
     try:
         app(prog_name="fedrl")
     finally:

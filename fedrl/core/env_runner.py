@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedrl.core.environments import Env, optional_model
-from fedrl.core.masks import mask_method, refuse_lookalikes
+from fedrl.core.masks import mask_method, refuse_lookalike_members, refuse_lookalikes
 from fedrl.core.normalizers import refuse_normalizers
 from fedrl.core.spaces import MASK_KEY, Spaces, check_spaces, valid_actions
 from fedrl.core.stopping import check_stop
@@ -39,9 +39,8 @@ class EnvRunner:
         self.masked = False
         """Whether the env has given an action mask."""
         self._stepped = False
-        with self.generators:
-            refuse_normalizers(env, self._begin_episode)
-            self.reset(0)
+        refuse_normalizers(env)
+        self.reset(0)
 
     def reset(self, episode: int, stream: tuple[object, ...] | None = None) -> None:
         self.episode, self.total = episode, 0.0
@@ -114,13 +113,6 @@ class EnvRunner:
         self.reset(self.episode + 1)
         return False
 
-    def _begin_episode(self, episode: int) -> None:
-        self.reset(episode)
-        for step in range(8):
-            valid = np.flatnonzero(self.mask).tolist()
-            if any(self.step(valid[(episode + step) % len(valid)])[1:]):
-                break
-
     def _fail(self, call: str, error: BaseException) -> NoReturn:
         if isinstance(error, InputError | RunError):  # already explained
             raise error
@@ -156,6 +148,7 @@ class EnvRunner:
             entries = {name: self.observation[columns] for name, columns in self.layout.entries.items()}
             refuse_lookalikes(entries, "observation", self.actions)
             refuse_lookalikes(self.info, "info", self.actions)
+            refuse_lookalike_members(self.env, self.actions)
         elif self.taken:
             names = ", ".join(map(str, [*self.layout.entries, *self.info])) or "none"
             raise InputError(

@@ -3,17 +3,23 @@
 import inspect
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from fedrl.core.normalizers import layers
 from fedrl.core.spaces import MASK_KEY, mask_key
 from fedrl.errors import InputError
 
 _METHODS = ("action_masks", "action_mask", "get_action_mask", "get_action_masks", "valid_action_mask")
 _LIKE_A_MASK = re.compile("mask|legal|valid|avail|allow|feasible|forbid", re.IGNORECASE)
 _OF_ACTIONS = re.compile("action|move", re.IGNORECASE)
+_RULED = "((il)?legal|(in)?valid|avail(able)?|allowed|(in)?feasible|forbidden|possible)"
+_LIKE_A_MASK_METHOD = re.compile(
+    f"(get|compute|current|list)?({_RULED}(action|move)s|{_RULED}?((action|move)s?)?masks?)", re.IGNORECASE
+)
 
 
 def mask_method(env: Any) -> Callable[[], Any] | None:
@@ -23,11 +29,7 @@ def mask_method(env: Any) -> Callable[[], Any] | None:
         if not env.has_wrapper_attr(name):
             continue
         found = env.get_wrapper_attr(name)
-        if callable(found):
-            try:
-                inspect.signature(found).bind()
-            except TypeError:  # such as Taxi's action_mask(state)
-                continue
+        if _takes_no_arguments(found):
             return found  # type: ignore[no-any-return]
         if np.shape(found) == (env.action_space.n,):
             return partial(env.get_wrapper_attr, name)
@@ -49,3 +51,30 @@ def refuse_lookalikes(entries: Mapping[Any, Any], place: str, actions: int) -> N
                 f"{name!r} in the env's {place} looks like an action mask. If it is one, {remedy}, with 1 "
                 "for each valid action and 0 for each other. If not, set env.action_mask: false."
             )
+
+
+def refuse_lookalike_members(env: Any, actions: int) -> None:
+    """A method is judged by its name alone, since calling it could change the env."""
+    for layer in layers(env):
+        for name in dir(layer):
+            by_name = _LIKE_A_MASK_METHOD.fullmatch(name.replace("_", ""))
+            if name.startswith("_") or name.isupper() or not (by_name or _LIKE_A_MASK.search(name)):
+                continue
+            member = None
+            with suppress(Exception):  # a property need not work yet
+                member = getattr(layer, name)
+            if by_name and _takes_no_arguments(member):
+                raise InputError(
+                    f"The env's method {name}() looks like an action mask. If it returns 1 for each valid "
+                    f"action and 0 for each other, set env.action_mask: {name}. If it lists actions, add a "
+                    "method action_masks() that returns such flags. If neither, set env.action_mask: false."
+                )
+            refuse_lookalikes({name: member}, "attributes", actions)
+
+
+def _takes_no_arguments(member: Any) -> bool:
+    try:
+        inspect.signature(member).bind()
+    except (TypeError, ValueError):  # no method, or one such as Taxi's action_mask(state)
+        return False
+    return True

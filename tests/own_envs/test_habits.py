@@ -1,8 +1,11 @@
 """Normalising wrappers, long episodes, and envs that fail."""
 
+import os
+import signal
 from pathlib import Path
 
 import gymnasium as gym
+import numpy as np
 import pytest
 from gymnasium import wrappers
 from support.habits import Gauge, Lease
@@ -29,6 +32,38 @@ class Centred(gym.ObservationWrapper):
         return observation - self.mean
 
 
+class Peak(gym.Wrapper):
+    """Neither its name nor that of its state tells that it normalises."""
+
+    seen = 1.0
+
+    def step(self, action):
+        observation, reward, *rest = self.env.step(action)
+        self.seen = max(self.seen, abs(reward))
+        return observation, reward / self.seen, *rest
+
+
+class Logged(gym.RewardWrapper):
+    def __init__(self, env):
+        super().__init__(env)
+        self.reward_sum = 0.0
+
+    def reward(self, reward):
+        self.reward_sum += reward
+        return min(reward, 1.0)
+
+
+class Noisy(gym.RewardWrapper):
+    def __init__(self, env, repeatable):
+        super().__init__(env)
+        self.generator, self.repeatable = np.random.default_rng(0), repeatable
+
+    def reward(self, reward):
+        if self.repeatable:
+            return reward + self.generator.normal() if reward > 0 else reward
+        return reward + int.from_bytes(os.urandom(4))
+
+
 def frozen(env):
     env = wrappers.NormalizeObservation(env)
     env.update_running_mean = False
@@ -36,7 +71,7 @@ def frozen(env):
 
 
 @pytest.mark.parametrize(
-    "wrap", [wrappers.NormalizeObservation, wrappers.NormalizeReward, lambda env: Centred(env, 0.1)]
+    "wrap", [wrappers.NormalizeObservation, wrappers.NormalizeReward, lambda env: Centred(env, 0.1), Peak]
 )
 def test_running_statistics_are_refused_anywhere_in_the_stack(wrap):
     with pytest.raises(fedrl.InputError, match="Remove that wrapper"):
@@ -47,6 +82,9 @@ def test_running_statistics_are_refused_anywhere_in_the_stack(wrap):
     "wrap",
     [
         frozen,
+        Logged,
+        lambda env: Noisy(env, True),
+        lambda env: Noisy(env, False),
         lambda env: Centred(env, 0),
         lambda env: Centred(env, 0.1, forgets=True),
         wrappers.RecordEpisodeStatistics,
@@ -56,6 +94,31 @@ def test_running_statistics_are_refused_anywhere_in_the_stack(wrap):
 def test_statistics_that_do_not_carry_over_are_fine(wrap):
     runner = EnvRunner(wrap(wrappers.TimeLimit(Gauge(), 5)))
     assert (runner.episode, runner.taken) == (0, [])
+
+
+def test_the_check_of_wrappers_leaves_them_and_the_env_as_they_were():
+    EnvRunner(logged := Logged(env := Lease()))
+    assert (logged.reward_sum, env.steps) == (0, 0)
+
+
+def test_a_native_crash_shows_its_line_and_the_run_resumes(tmp_path):
+    (tmp_path / "crashing.py").write_text(
+        "import os, signal, gymnasium as gym\n"
+        "class Crashing(gym.Wrapper):\n"
+        "    def step(self, action):\n"
+        "        if self.unwrapped.spec and not os.path.exists(__file__ + '.mended'):\n"
+        "            os.kill(os.getpid(), signal.SIGSEGV)\n"
+        "        return self.env.step(action)\n"
+        "gym.register('Crashing-v0', lambda: Crashing(gym.make('FrozenLake-v1')))\n"
+    )
+    settings = job("crashing:Crashing-v0", "q-learning", steps=10) | {"code": str(tmp_path)}
+    done = command("train", write_job(tmp_path, settings), "--out", tmp_path / "run")
+    assert done.returncode == -signal.SIGSEGV
+    assert 'crashing.py", line 5 in step' in done.stderr
+    (tmp_path / "crashing.py.mended").touch()
+    resumed = command("resume", tmp_path / "run", "--trust")
+    assert resumed.returncode == 0, resumed.stderr
+    assert result_of(tmp_path / "run")["env_steps"] == 10
 
 
 @pytest.mark.parametrize("settings", [job("", "dqn", steps=10), federation("", 2, rounds=1)])

@@ -82,6 +82,32 @@ def test_only_what_looks_like_a_mask_is_refused():
         refuse_lookalikes(harmless | {"legal_actions": [0, 2]}, "info", 3)
 
 
+@pytest.mark.parametrize(
+    ("name", "member"),
+    [
+        ("legal_actions", lambda: [0, 1]),
+        ("getValidMoves", lambda: [0, 1]),
+        ("valid_actions_mask", lambda: [1, 1, 0, 0]),
+        ("allowed_actions", [0, 1]),
+        ("mask", np.array([1, 1, 0, 0])),
+    ],
+)
+def test_a_method_or_attribute_like_a_mask_is_refused_unless_masks_are_off(name, member):
+    env = gym.make("FrozenLake-v1")
+    setattr(env.unwrapped, name, member)
+    with pytest.raises(fedrl.InputError, match=f"{name}.* looks like an action mask"):
+        EnvRunner(env)
+    env.action_mask_key = False
+    assert EnvRunner(env).mask.all()
+
+
+def test_other_methods_and_attributes_are_no_masks():
+    env = FrozenLakeEnv()
+    env.validate_moves = env.count_legal_moves = env.get_action_meanings = lambda: 4
+    env.legal_actions, env.invalid_action_penalty, env.VALID_ACTIONS = lambda state: [0], 1.0, [0, 1, 2, 3]
+    assert not EnvRunner(env).masked
+
+
 def test_the_saved_policy_knows_the_key_and_spaces_differ_by_it(tmp_path):
     fedrl.train(shop("entry", "mask", "mask", "dqn"), tmp_path)
     policy = fedrl.load_policy(tmp_path)
