@@ -1,4 +1,4 @@
-"""From flat observations to a network's inputs, in NumPy alone. `encoding` has the compiled twin."""
+"""From flat observations to a network's inputs, in NumPy alone. `encoding` is the same, compiled."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,13 +15,15 @@ MAX_INPUTS = 10**6
 
 @dataclass(frozen=True, eq=False)
 class Features:
-    """A column with categories becomes one-hot. Any other becomes (value - shift) * scale."""
+    """A column with categories becomes one-hot. Any other becomes (value - shift) * scale, to a limit."""
 
     categories: NDArray[np.int64]
     shift: NDArray[np.floating[Any]]
     scale: NDArray[np.float32]
     output_unit: float = 1.0
     """What an output of 1 is worth in the env's rewards."""
+    limit: NDArray[np.float32] | None = None
+    """The size at which each column's input is clipped."""
 
     @classmethod
     def unscaled(cls, layout: Layout) -> Self:
@@ -45,6 +47,10 @@ class Features:
     def one_hot(self) -> bool:
         """Whether any column is."""
         return bool(self.categories.any())
+
+    @cached_property
+    def limits(self) -> NDArray[np.float32]:
+        return np.full_like(self.scale, np.inf) if self.limit is None else self.limit
 
     def input_shape(self, layout: Layout) -> tuple[int, ...]:
         """What a user's module is given: a lone Box keeps its shape, and all else is flat."""
@@ -75,7 +81,8 @@ class Features:
         return columns, np.where(self._named[columns], codes, -1)
 
     def _values(self, flat: NDArray[Any]) -> NDArray[np.float32]:
-        return np.asarray((flat - self.shift) * self.scale, np.float32)
+        values = (flat - self.shift) * self.scale
+        return np.asarray(np.minimum(np.maximum(values, -self.limits), self.limits), np.float32)
 
     @cached_property
     def _named(self) -> NDArray[np.bool_]:

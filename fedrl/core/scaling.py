@@ -2,7 +2,8 @@
 
 A column is centred on its mean, or on 0 if it is mostly 0, and divided by its spread. The spread is the
 standard deviation of a bell-shaped column, and the size of the jump in one that seldom moves. A column
-that has never varied has scale 0, so the network does not see it.
+that has never varied has scale 0, so the network does not see it. One value far from all others, such as
+-999 for a missing reading, is a sentinel: the others set the scale, and its input is clipped.
 """
 
 import math
@@ -24,6 +25,8 @@ _NEAR, _FAR = 0.25, 8.0  # in spreads from the centre: the borders of three band
 _OUTLIERS = 0.03  # a smaller share of a column's moving values does not set its scale
 _SPARSE = 0.8  # a column with a larger share of zeros keeps them
 _GROWN, _SHRUNK = 4.0, 8.0  # the factors by which a spread must be off to be replaced
+_SENTINEL = 30.0  # in spreads of the other values
+_GLITCH = 100.0  # in spreads: the limit of a column that has no sentinel
 _FLICKER = 8.0  # a pixel's spread is at least the image's largest over this, or this many levels
 _ROUNDING = 1e-13
 _LARGEST = 1e38
@@ -32,28 +35,32 @@ _BLOCK = 2**16  # numbers summed at once
 
 def initial_features(layout: Layout) -> Features:
     """Before anything is seen: one-hot columns, and scale 0 for all others."""
-    return replace(Features.unscaled(layout), scale=layout.categorical.astype(np.float32))
+    limit = np.where(layout.categorical, np.inf, _GLITCH).astype(np.float32)
+    return replace(Features.unscaled(layout), scale=layout.categorical.astype(np.float32), limit=limit)
 
 
 def input_sums(observations: NDArray[Any], features: Features) -> Sums:
-    """(16, columns) sums over (rows, columns) raw observations, relative to `features`.
+    """(26, columns) sums over (rows, columns) raw observations, relative to `features`.
 
     They add up over batches and agents, and any positive multiple of them means the same. Row 0 counts the
     zeros. Then come the powers 0 to 4 of the scaled values: of all, within `_FAR`, and within `_NEAR`.
+    Last come those of the values below the centre and of the others, both scaled but not centred.
     """
     columns = observations.shape[1]
-    sums, rows = np.zeros((16, columns)), max(_BLOCK // columns, 1)
+    sums, rows = np.zeros((26, columns)), max(_BLOCK // columns, 1)
     scale, asleep = _units(features), features.scale == 0
     for first in range(0, len(observations), rows):
         block = np.ascontiguousarray(observations[first : first + rows].T, float)
         values = ((block - features.shift[:, None]) * scale[:, None]).clip(-_LARGEST, _LARGEST)
         distance = np.abs(values) * ~asleep[:, None]
         sums[0] += (block == 0).sum(axis=1)
-        for band, border in enumerate((np.inf, _FAR, _NEAR)):
-            power = (distance <= border).astype(float)
+        bands = [(distance <= border, values) for border in (np.inf, _FAR, _NEAR)]
+        uncentred = (block * scale[:, None]).clip(-_LARGEST, _LARGEST)
+        for band, (members, base) in enumerate([*bands, (values < 0, uncentred), (values >= 0, uncentred)]):
+            power = members.astype(float)
             for row in range(1 + 5 * band, 6 + 5 * band):
                 sums[row] += power.sum(axis=1)
-                power *= values
+                power *= base
     return sums
 
 
@@ -68,10 +75,17 @@ def refitted(layout: Layout, features: Features, sums: Sums) -> Features | None:
         return None
     unit, asleep = 1 / _units(features), features.scale == 0
     rounding = _ROUNDING * np.abs(features.shift) / unit
-    every, within, near = (_Band(band, rounding) for band in sums[1:].reshape(3, 5, -1))
+    every, within, near = (_Band(band, rounding) for band in sums[1:16].reshape(3, 5, -1))
     trimmed = every.count - within.count < _OUTLIERS * within.moving
     zoomed = every.count - near.count < _OUTLIERS / 2 * near.moving
-    mean, spread = np.select([zoomed, trimmed], [near.fit, within.fit], every.fit)
+    far, had_sentinel = _Band(sums[1:6] - sums[6:11], rounding), features.limits == _FAR
+    found, others = _beside_sentinel(sums, every, features.shift / unit)
+    kept = (within.fit[1] > 0) & np.where(
+        had_sentinel, far.deviation <= np.abs(far.fit[0]) / 10, far.is_sentinel_of(within)
+    )
+    for image in _images(layout):
+        found[image] = kept[image] = False
+    mean, spread = np.select([found, zoomed, trimmed | kept], [others, near.fit, within.fit], every.fit)
     spread = np.where(spread > 0, np.maximum(spread, _floors(layout, spread * unit) / unit), 0)
 
     centre = features.shift + mean * unit
@@ -82,9 +96,11 @@ def refitted(layout: Layout, features: Features, sums: Sums) -> Features | None:
     )
     offset = np.abs(centre - features.shift) / unit
     # Far from the old centre, rounding spoils the higher powers: move now, and measure in the next pass.
-    measured = (spread > 0) & (np.abs(mean) < 300 * spread)
+    measured = (spread > 0) & (found | (np.abs(mean) < 300 * spread))
     outlying = zoomed & (every.fit[1] > 2 * spread)
     off = (np.hypot(spread, offset) > _GROWN) | (measured & (spread < 1 / _SHRUNK)) | outlying
+    sentinel = kept | (found & (every.fit[1] > 0))
+    off |= sentinel != had_sentinel
     changed = np.where(asleep, measured | (offset > rounding), off & (spread > 0)) & ~layout.categorical
     planes = asleep & _planes(layout, features, sums)
     if not (changed | planes).any():
@@ -94,6 +110,7 @@ def refitted(layout: Layout, features: Features, sums: Sums) -> Features | None:
         features,
         shift=np.select([planes, changed], [0, centre], features.shift),
         scale=np.select([planes, changed], [1, scale], features.scale).astype(np.float32),
+        limit=np.where(changed, np.where(sentinel, _FAR, _GLITCH), features.limits).astype(np.float32),
     )
 
 
@@ -133,8 +150,28 @@ class _Band:
         kurtosis = np.where(second < 1e6 * variance, fourth / variance / variance, 3).clip(3, None)
         self.fit = np.stack([mean, varied * np.sqrt(variance * (kurtosis - 2))])
         """The mean, and the spread. That is 0 for a constant."""
+        self.deviation = varied * np.sqrt(variance)
         self.moving = varied * self.count * 3 / kurtosis
         """About how many values make up the variance: all in a bell-shaped column, few in a sparse one."""
+
+    def is_sentinel_of(self, others: "_Band") -> NDArray[np.bool_]:
+        far = np.abs(self.fit[0] - others.fit[0]) > _SENTINEL * others.fit[1]
+        outnumbers = self.count > _SPARSE * (self.count + others.count)
+        return np.asarray((self.count > 0) & (self.fit[1] == 0) & far & ~outnumbers)
+
+
+def _beside_sentinel(sums: Sums, every: _Band, centre: Sums) -> tuple[NDArray[np.bool_], Sums]:
+    """The columns whose scale a sentinel has set, on one side of the centre, and the fit of the other side.
+
+    Once the sentinel has gone, the others are so far from the centre that they look constant.
+    """
+    below, above = (_Band(band, np.zeros(1)) for band in sums[16:].reshape(2, 5, -1))
+    low, high = (
+        (others.fit[1] > 0) & (side.is_sentinel_of(others) | ((side.count == 0) & (every.fit[1] == 0)))
+        for side, others in ((below, above), (above, below))
+    )
+    mean, spread = np.where(low, above.fit, below.fit)
+    return low | high, np.stack([mean - centre, spread])
 
 
 def _planes(layout: Layout, features: Features, sums: Sums) -> NDArray[np.bool_]:

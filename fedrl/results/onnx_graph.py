@@ -115,6 +115,8 @@ def _state(op: _Graph, layout: Layout, flat: str) -> str:
 def _encoded(op: _Graph, features: Features, flat: str) -> str:
     values = op("Mul", op("Sub", flat, features.shift.astype(float)), features.scale.astype(float))
     values = op("Cast", values, to=TensorProto.FLOAT)
+    if features.limit is not None:
+        values = op("Min", op("Max", values, -features.limit), features.limit)
     if not features.one_hot:
         return values
     columns, codes = features.sources

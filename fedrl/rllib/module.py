@@ -39,6 +39,7 @@ class QModule(TorchRLModule):
     net: nn.Module
     shift: Tensor
     scale: Tensor
+    limit: Tensor
     output_unit: Tensor
     epsilon: Tensor
 
@@ -74,6 +75,7 @@ class QModule(TorchRLModule):
             self.net = mlp_module(features.size, shape["hidden"], actions, seed=0, **options)
         self.register_buffer("shift", torch.tensor(features.shift))
         self.register_buffer("scale", torch.tensor(features.scale))
+        self.register_buffer("limit", torch.tensor(features.limits))
         self.register_buffer("output_unit", torch.ones((), dtype=torch.float64))
         self.register_buffer("epsilon", torch.zeros(()))
 
@@ -92,12 +94,13 @@ class QModule(TorchRLModule):
         """Copy the little that is not shared."""
         self.shift.copy_(torch.tensor(features.shift))
         self.scale.copy_(torch.tensor(features.scale))
+        self.limit.copy_(torch.tensor(features.limits))
         self.output_unit.fill_(features.output_unit)
         self.epsilon.fill_(epsilon)
 
     def features(self) -> Features:
-        shift, scale = (buffer.cpu().numpy().copy() for buffer in (self.shift, self.scale))
-        return Features(self._categories, shift, scale, self.output_unit.item())
+        shift, scale, limit = (part.cpu().numpy().copy() for part in (self.shift, self.scale, self.limit))
+        return Features(self._categories, shift, scale, self.output_unit.item(), limit)
 
     def get_state(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
         """A copy, where RLlib's would go on changing with the live weights."""
@@ -105,6 +108,7 @@ class QModule(TorchRLModule):
 
     def set_state(self, state: dict[str, Any]) -> None:
         """RLlib's would skip missing keys, and round `output_unit`."""
+        state = {"limit": np.full(len(self._categories), np.inf, np.float32), **state}  # format 1 has none
         self.load_state_dict({name: torch.tensor(array) for name, array in state.items()})
 
     def _forward(self, batch: Mapping[str, Any], **kwargs: Any) -> dict[str, Any]:
@@ -141,10 +145,8 @@ class QModule(TorchRLModule):
         if flat.shape[1] != len(self.shift):
             shapes = [tuple(part.shape) for part in parts]
             raise ValueError(f"Expected a batch of observations from {self.observation_space}, not {shapes}.")
-        values, codes = (
-            ((flat - self.shift) * self.scale).float()[:, self.get_buffer("columns")],
-            self.get_buffer("codes"),
-        )
+        values = ((flat - self.shift) * self.scale).float().clamp(-self.limit, self.limit)
+        values, codes = values[:, self.get_buffer("columns")], self.get_buffer("codes")
         return torch.where(codes < 0, values, values == codes).reshape(-1, *self._input_shape)
 
     def _tensor(self, array: Any) -> Tensor:

@@ -55,6 +55,29 @@ def test_a_column_gets_its_centre_and_spread(column, centre, spread):
     assert fit(column, features=features) is features
 
 
+@pytest.mark.parametrize("share", [0.002, 0.05, 0.3, 0.7])
+@pytest.mark.parametrize("sentinel", [-999, 0, 65535, 1e12])
+def test_a_sentinel_does_not_hide_the_other_values(sentinel, share):
+    column = np.where(np.arange(ROWS) < share * ROWS, sentinel, 300 + NORMAL)
+    features = fit(column)
+    assert (features.shift[0], 1 / features.scale[0]) == pytest.approx((300, 1), abs=0.2)
+    assert features(np.array([sentinel])) == 8 * np.sign(sentinel - 300)
+    assert fit(column, features=features) is features
+    assert fit(300 + NORMAL, features=features) is features
+
+
+def test_far_values_that_differ_are_no_sentinel():
+    column = NORMAL + 999 * (np.arange(ROWS) < 300) * (2 + NORMAL / 2)
+    old = fit(np.where(np.arange(ROWS) < 300, -999, NORMAL))
+    for features in (fit(column), fit(column, features=old)):
+        assert len(np.unique(features(column[:300, None]))) == 300
+
+
+def test_a_scale_that_glitches_have_set_goes_when_they_do():
+    old = fit(NORMAL + 1e12 * (np.arange(ROWS) < 200) * (9 + NORMAL))
+    assert 1 / fit(NORMAL, features=old).scale[0] == pytest.approx(1, rel=0.1)
+
+
 def test_zeros_stay_zeros_and_constants_are_not_seen():
     plane, constant = (NORMAL > 1).astype(float), np.full(ROWS, 0.1)
     features = fit(plane, constant)

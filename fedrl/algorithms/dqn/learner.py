@@ -18,7 +18,6 @@ from fedrl.algorithms.dqn.scales import RETURN_SIZE, REWARD_LIMIT, reward_units,
 from fedrl.algorithms.dqn.settings import DQNSettings
 from fedrl.algorithms.dqn.target import Target
 from fedrl.algorithms.dqn.td import td_gradient
-from fedrl.core.encoding import OUTLIER
 from fedrl.core.features import Features
 from fedrl.core.model import Model
 from fedrl.core.scaling import fitted, initial_features, only_woken
@@ -127,7 +126,6 @@ class Learner:
                 self._follow_rewards(float(np.abs(batch.rewards).max()))
         encode = self.model.encode
         encode(batch.observations, self._inputs)
-        trust = self._trust() if encode.outlying and settings.scale_inputs else None
 
         values = target.values(batch, self._later) if target else network.predict(self._later)
         chooser = network.predict(self._later) if target and settings.double else values
@@ -139,7 +137,7 @@ class Learner:
             batch.actions,
             batch.rewards,
             batch.step_types,
-            batch.weights if trust is None else batch.weights * trust,
+            batch.weights,
             settings.gamma,
             1 / encode.features.output_unit,
             self._reward_limit,
@@ -154,7 +152,7 @@ class Learner:
 
         self.updates += 1
         if self.priorities:
-            self.priorities.update(batch, self._errors if trust is None else self._errors * trust)
+            self.priorities.update(batch, self._errors)
         if target and self.updates % settings.target_every == 0:
             target.polyak_update(network, settings.tau)
         return loss
@@ -190,12 +188,6 @@ class Learner:
             self.model.set_features(features)
         if self.target:
             self.target.forget_all()
-
-    def _trust(self) -> NDArray[np.float32]:
-        """A weight for each row of the batch, with which a huge input cannot make a huge gradient."""
-        numbers = self._inputs[:, 1::2] if self.model.encode.listed else self._inputs
-        peaks = np.abs(numbers).max(axis=1).reshape(2, -1).max(axis=0).clip(OUTLIER, None)
-        return np.asarray((OUTLIER / peaks) ** (1 if self.settings.loss == "huber" else 2), np.float32)
 
     def _parts(self) -> dict[str, Any]:
         names = ("network", "replay", "target", "priorities", "hindsight")

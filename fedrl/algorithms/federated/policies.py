@@ -111,7 +111,7 @@ class NetworkClass(PolicyClass):
 
     def features(self, policy: Arrays) -> Features:
         """A policy on envs carries the scaling of its inputs, once that has been fitted."""
-        scaling = {name: policy[f"@{name}"] for name in ("shift", "scale") if f"@{name}" in policy}
+        scaling = {name: policy[f"@{name}"] for name in ("shift", "scale", "limit") if f"@{name}" in policy}
         return replace(self._first_features, **scaling)
 
     def first_parameters(self) -> Array:

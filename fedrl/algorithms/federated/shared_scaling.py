@@ -43,4 +43,4 @@ def converted(network: NetworkClass, old: Arrays, new: Arrays, parameters: Array
 
 
 def _arrays(features: Features, refits: int) -> Arrays:
-    return {"@shift": features.shift, "@scale": features.scale, "@refits": refits}
+    return {"@shift": features.shift, "@scale": features.scale, "@limit": features.limits, "@refits": refits}

@@ -19,6 +19,7 @@ def server_state(stored: State, server: Server) -> ServerState:
         shift = np.where(layout.categorical, plain.shift, (low + high) / 2).astype(np.float32).astype(float)
         policy |= {
             "@shift": shift,
+            "@limit": np.full(len(shift), np.inf, np.float32),
             "@scale": (2 / np.where(high > low, high - low, 2)).astype(np.float32),
             "@refits": 0,
         }
