@@ -16,8 +16,7 @@ from fedrl.networks.layers import Layer, layer_sizes, plain_layers, split_layers
 from fedrl.networks.mlp import MLP
 
 MAX_PARAMETERS = 10**9
-_LARGEST_WEIGHT = 1.0  # as the root mean square of the weights of one input
-_WILD = 10  # times that, past which a column's weights are clipped
+_WILD, _TAME = 10.0, 0.05  # as the root mean square of the weights of one input
 _WORTH_LISTING = 128  # inputs for each column: past this, look-ups beat multiplying by all the zeros
 
 
@@ -65,17 +64,17 @@ class Model:
     def clipped(self, parameters: NDArray[Any], old: Features, new: Features) -> NDArray[Any]:
         """A copy, still for `old`, that does not extrapolate wildly over the ranges that `new` has found.
 
-        Where a range has grown a hundredfold, so have the outputs, and no step size could unlearn that.
-        The weights of such a column shrink until, once rescaled, they are no larger than `_LARGEST_WEIGHT`.
-        Any lesser growth changes nothing.
+        Where a range has grown or moved a hundredfold, so have the outputs, and no step could unlearn that.
+        A column whose effect on the first layer would pass `_WILD` gets small weights instead.
         """
         parameters = parameters.copy()
         if self.can_rescale:
             weight, columns = self._layers(parameters)[0][0], new.sources[0]
             size = np.sqrt(np.mean(np.square(weight, dtype=float), axis=0))
-            needed = size * old.scale[columns]
-            allowed = np.maximum(size, _LARGEST_WEIGHT) * new.scale[columns]
-            weight *= np.divide(allowed, needed, out=np.ones_like(size), where=needed > _WILD * allowed)
+            spread = np.divide(1, new.scale, out=np.zeros(len(new.scale)), where=new.scale != 0)
+            reach = size * (old.scale * np.maximum(spread, np.abs(new.shift - old.shift)))[columns]
+            wild = reach > np.maximum(1.001 * size, _WILD)
+            weight[:, wild] *= _TAME / reach[wild]
         return parameters
 
     def rescale(self, features: Features, *clones: Network) -> None:

@@ -139,7 +139,9 @@ def test_only_weights_that_would_become_huge_are_clipped():
     model = Model(NetworkSettings(name="any", hidden=[]), Layout.of(reals(2)), old, 1, 0)
     parameters = np.array([0.5, 3, 7], np.float32)
     assert model.rescaled(parameters, old, new) == pytest.approx([500, 3, 7], rel=1e-3)
-    assert model.rescaled(model.clipped(parameters, old, new), old, new) == pytest.approx([1, 3, 7], rel=1e-3)
+    assert model.rescaled(model.clipped(parameters, old, new), old, new) == pytest.approx(
+        [0.05, 3, 7], rel=1e-3
+    )
 
 
 def test_a_module_takes_only_the_columns_that_wake_and_keeps_their_centres():

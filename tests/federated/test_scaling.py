@@ -5,6 +5,7 @@ import pytest
 from support.jobs import federation, metrics, policy_bytes
 
 import fedrl
+from fedrl.algorithms.federated.steps import StepSettings, local_lr, local_step
 from fedrl.job.load import load_job
 from fedrl.runs.trainers import trainer_for
 
@@ -69,6 +70,18 @@ def test_columns_that_change_later_are_learnt_from_and_a_resume_has_the_same_bit
     train(tmp_path / "part", GATE, args, **settings | {"rounds": first - 1})
     fedrl.resume(tmp_path / "part", overrides=["algorithm.rounds=50"], trust=True)
     assert policy_bytes(tmp_path / "part") == policy_bytes(tmp_path / "whole")
+
+
+@pytest.mark.parametrize("fault", ["missing", "glitch"])
+def test_readings_as_sensors_give_them(tmp_path, fault):
+    assert train(tmp_path, "support.cues:Sensor-v0", {"fault": fault}, rounds=40).eval_return >= 7.3
+
+
+def test_a_surprise_for_a_policy_that_is_all_but_certain_does_not_overflow():
+    settings = StepSettings(name="fast-fedpg", local_steps=2)
+    state = {"scale": np.full(2, 1e-44), "parameters": np.zeros(2, np.float32)}
+    step = local_lr(settings, state, 0) * np.float32([0, 50])
+    assert local_step(settings, state["parameters"], step).tolist() == [0, 1e4]
 
 
 def test_a_change_of_scaling_keeps_the_outputs(monkeypatch):

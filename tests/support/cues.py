@@ -64,6 +64,21 @@ class Gate(Signal):
         return self.draw() * (1 if self.pushes == 10 else self.early), 0.3 * action, action == 0, False, {}
 
 
+class Sensor(Signal):
+    """The number is `missing` once in 20, or has one early `glitch`."""
+
+    def __init__(self, fault):
+        super().__init__()
+        self.fault, self.draws = fault, 0
+
+    def draw(self):
+        shown = super().draw()
+        self.draws += 1
+        if self.np_random.random() < 0.05 if self.fault == "missing" else self.draws == 3:
+            shown[0] = -999 if self.fault == "missing" else 1e12
+        return shown
+
+
 class Lock(gym.Env):
     """Each try costs 1 until the agent's own `key` is tried. With two keys, a coin does best."""
 
@@ -83,4 +98,5 @@ class Lock(gym.Env):
 gym.register("Signal-v0", Signal, max_episode_steps=8)
 gym.register("Codes-v0", Codes, max_episode_steps=8)
 gym.register("Gate-v0", Gate, max_episode_steps=18)
+gym.register("Sensor-v0", Sensor, max_episode_steps=8)
 gym.register("Lock-v0", Lock, max_episode_steps=60)

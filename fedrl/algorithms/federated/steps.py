@@ -27,6 +27,7 @@ STALE_RATIO, STALE_ROUNDS = 10, 3  # a scale this far above the gradients of thi
 _MOMENTS = {"sgd": 0, "momentum": 1, "adam": 2}
 _SQUARE_DECAY = 0.99
 _SMALLEST_UPDATE = 1e-8
+_LARGEST = 1e4  # of a network's parameters, between two local steps
 
 
 class StepSettings(StrategySettings):
@@ -87,7 +88,13 @@ def local_lr(settings: StepSettings, state: Arrays, round_: int) -> Array | floa
     if settings.entropy and not settings.asks_for_network:
         # Entropy curves the objective by up to tau / (2 (1 - gamma)), even where the gradient vanishes.
         lr = np.minimum(lr, 2 * (1 - settings.gamma) / settings.entropy)
-    return lr.astype(dtype)
+    return np.asarray(np.minimum(lr, np.finfo(dtype).max / 1e4), dtype)
+
+
+def local_step(settings: StepSettings, y: Array, step: Array) -> Array:
+    """Where a policy is all but certain, the automatic `lr` is so large that one surprise would overflow."""
+    y = y + step
+    return y.clip(-_LARGEST, _LARGEST) if settings.lr is None and y.dtype == np.float32 else y
 
 
 def server_step(settings: StepSettings, state: Arrays, update: Array) -> Arrays:

@@ -14,6 +14,7 @@ from fedrl.algorithms.federated.steps import (
     StepSettings,
     first_state,
     local_lr,
+    local_step,
     norm,
     server_step,
     track_scale,
@@ -45,7 +46,7 @@ class FastFedPG(Strategy):
     def update(self, agent: Agent, x: Array, lr: Array | float, mean_anchor: Array) -> Arrays:
         anchor = agent.recall(self.anchor, x=x)["gradient"]
         correction, lr = mean_anchor - anchor, lr * agent.lr_scale
-        y = x + lr * (anchor + correction)  # the anchor serves as g_i(x)
+        y = local_step(self.settings, x, lr * (anchor + correction))  # the anchor serves as g_i(x)
         for step in range(1, agent.local_steps):
-            y += lr * (agent.gradient(y, step) + correction)
+            y = local_step(self.settings, y, lr * (agent.gradient(y, step) + correction))
         return {"update": y - x}

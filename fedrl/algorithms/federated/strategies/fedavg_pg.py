@@ -9,7 +9,14 @@ import math
 from fedrl.algorithms.federated.agent import Agent
 from fedrl.algorithms.federated.agents import Agents
 from fedrl.algorithms.federated.aggregation import Array
-from fedrl.algorithms.federated.steps import StepSettings, first_state, local_lr, server_step, track_scale
+from fedrl.algorithms.federated.steps import (
+    StepSettings,
+    first_state,
+    local_lr,
+    local_step,
+    server_step,
+    track_scale,
+)
 from fedrl.algorithms.federated.strategy import Strategy, at_agent
 from fedrl.transport.messages import Arrays
 
@@ -37,7 +44,7 @@ class FedAvgPG(Strategy):
 
     @at_agent
     def update(self, agent: Agent, x: Array, lr: Array | float) -> Arrays:
-        y, lr = x.copy(), lr * agent.lr_scale
+        y, lr = x, lr * agent.lr_scale
         for step in range(agent.local_steps):
-            y += lr * agent.gradient(y, step)
+            y = local_step(self.settings, y, lr * agent.gradient(y, step))
         return {"update": y - x}
