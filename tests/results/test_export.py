@@ -55,6 +55,17 @@ def test_onnx_gives_the_policys_actions_on_the_envs_own_observations(tmp_path, s
     assert probabilities == pytest.approx(np.array([policy.probabilities(o) for o in observations]), abs=1e-5)
 
 
+def test_onnx_clips_a_far_input_as_the_policy_does(tmp_path):
+    fedrl.train(federation("support.cues:Sensor-v0", 1, {"fault": "missing"}, rounds=3, gamma=0.5), tmp_path)
+    written, policy = fedrl.export(tmp_path), fedrl.load_policy(tmp_path)
+    rows = np.array([[-999, 0.5, 0.5], [-1e6, 0.5, 0.5], [-2, 0.5, 0.5]], np.float32)
+    [exported] = onnxruntime.InferenceSession(written["file"]).run(
+        ["probabilities"], dict.fromkeys(written["inputs"], rows)
+    )
+    assert exported == pytest.approx(np.array([policy.probabilities(row) for row in rows]), abs=1e-5)
+    assert exported[0, 0] == exported[1, 0] != exported[2, 0]
+
+
 def test_tensorboard_reads_every_evaluation_once_after_a_resume(tmp_path):
     fedrl.train({**random_job(2, rounds=8), "evaluation": {"every": 2}, "checkpoint": {"every": 4}}, tmp_path)
     max((tmp_path / "checkpoints").iterdir()).unlink()
