@@ -5,6 +5,7 @@ import re
 import site
 import sys
 import sysconfig
+import threading
 from collections.abc import Iterable, Iterator, Sequence
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
 
 _NEVER_SENT = {"fedrl", "fedrl_envs", "__main__", *sys.builtin_module_names}
 _ENTRY_POINT = re.compile(r"([\w.]+):[\w.]+")
+
+_PARSING = threading.Lock()  # Python 3.11's parser fails if two threads are in it
 
 
 def user_modules(job: "Setup") -> list[Path]:
@@ -99,7 +102,8 @@ def _loose_root(name: str) -> str | None:
 def _imports(file: Path) -> Iterator[str]:
     """Those inside functions too, and those in text: `"module:Class"` and `import_module("module")`."""
     try:
-        tree = ast.parse(file.read_bytes())
+        with _PARSING:
+            tree = ast.parse(file.read_bytes())
     except (SyntaxError, ValueError):
         return
     for node in ast.walk(tree):

@@ -122,6 +122,9 @@ def _env_calls(frame: FrameType | None) -> list[FrameType]:
 
 
 def _is_env_method(call: FrameType) -> bool:
+    # Reading a frame's locals keeps them alive, and Ray's handles must not be freed here while it shuts down.
+    if call.f_globals.get("__name__", "").partition(".")[0] in ("fedrl", "ray"):
+        return False
     code = call.f_code
     first = type(call.f_locals.get(code.co_varnames[0])) if code.co_argcount else object
     return issubclass(first, gym.Env) and hasattr(first, code.co_name)

@@ -79,12 +79,12 @@ class ActorPool:
                 if error.actor_init_failed:
                     raise RunError(f"Could not start {labels[sign]}: {error}") from error
                 when = context if isinstance(context, str) else context.get(index, "")
+                # A trial's placement group still holds the place of the lost one. A new place comes from
+                # the head, and is found first: if the head is lost, that is the one thing to report.
+                where = {} if get_current_placement_group() else next(place)
                 self._count(index, labels[sign], when, error)
                 ray.kill(self.actors[index])
-                # A trial's placement group still holds the place of the lost one.
-                self.actors[index] = self._recipes[index].start(
-                    {} if get_current_placement_group() else next(place)
-                )
+                self.actors[index] = self._recipes[index].start(where)
                 lost.append(index)
         return sorted(lost)
 

@@ -52,6 +52,7 @@ class RemoteJob:
 
     @staticmethod
     def new_id(kind: str) -> str:
+        kind = re.sub(r"[^\w.-]", "-", kind, flags=re.ASCII)  # such as module:Class
         return f"{kind}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}"
 
     def start(self, order: Order, files: Files, facts: Mapping[str, str], pip: Sequence[str] = ()) -> Self:

@@ -64,7 +64,7 @@ def test_killing_an_agent_host_and_then_the_server_does_not_change_a_bit(tmp_pat
     victims, killed = {100: "ray::AgentHost", 300: "ray::ParameterServer"}, []
 
     def kill(title):
-        killed.append(actor_processes(title)[0].pid)
+        killed.append(max(actor_processes(title), key=psutil.Process.create_time).pid)  # not an earlier run's
         os.kill(killed[-1], signal.SIGKILL)
 
     def sabotage(row):
