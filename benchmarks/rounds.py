@@ -21,7 +21,14 @@ from fedrl.runtime.session import session
 from fedrl.transport.local import Host
 from fedrl.transport.messages import Call
 
-FLOWER = ("flwr[simulation]==1.42.0", "numba==0.68.1", "numpy==2.4.6", "scipy==1.17.1", "gymnasium==1.2.2")
+FLOWER = (
+    "flwr[simulation]==1.42.0",
+    "numba==0.68.1",
+    "numpy==2.4.6",
+    "scipy==1.17.1",
+    "gymnasium==1.2.2",
+    "safetensors==0.8.0",
+)
 ROOT = Path(__file__).resolve().parents[1]
 ACTORS, TURNS = 2, 3
 LIGHT = {"local_steps": 1, "batch_size": 2, "horizon": 5}
