@@ -184,7 +184,7 @@ class Fragile(CartPoleEnv):
     def step(self, action):
         self.left -= 1
         return super().step(action) if self.left >= 0 else eval(self.fault)
-gymnasium.register("Fragile-v0", Fragile)
+gymnasium.register("FragileRunner-v0", Fragile)
 """
 
 
@@ -200,7 +200,7 @@ def test_a_runner_that_fails_or_hangs_is_named(tmp_path, monkeypatch, caplog, fa
     (tmp_path / "fragile.py").write_text(FRAGILE)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(stopping, "QUIET_SECONDS", 1)
-    remote = {**job("fragile:Fragile-v0", {"fault": fault}), "resources": {"env_runners": 1}}
+    remote = {**job("fragile:FragileRunner-v0", {"fault": fault}), "resources": {"env_runners": 1}}
     with running(remote) as trainer:
         trainer.advance(6)
         caplog.clear()
