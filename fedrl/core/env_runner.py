@@ -13,9 +13,9 @@ from fedrl.core.environments import Env, optional_model
 from fedrl.core.masks import mask_method, refuse_lookalike_members, refuse_lookalikes
 from fedrl.core.normalizers import refuse_normalizers
 from fedrl.core.spaces import MASK_KEY, Spaces, check_spaces, valid_actions
-from fedrl.core.stopping import check_stop
 from fedrl.core.streams import GlobalGenerators, seed_of
 from fedrl.errors import InputError, NotFiniteError, RunError, failed_call
+from fedrl.stopping import check_stop
 
 log = logging.getLogger("fedrl")
 

@@ -11,7 +11,6 @@ from ray.rllib.env.env_runner_group import EnvRunnerGroup
 from ray.util.placement_group import get_current_placement_group
 
 from fedrl.algorithms.dqn.agent import DQNAgent
-from fedrl.core.stopping import wait_for
 from fedrl.errors import RunError
 from fedrl.rllib.config import FastDQNConfig
 from fedrl.rllib.envs import Creator
@@ -34,7 +33,7 @@ class Runners(EnvRunnerGroup):
         self._config, self._agent, self._seed = config, agent, seed
         self.restarts = 0
         self._started = 0
-        self._pool = ActorPool(wait_for, _ATTEMPTS)
+        self._pool = ActorPool(_ATTEMPTS)
         self._asked: dict[Any, int] = {}
         """The fragments on order, oldest first, each with its runner's index in the pool."""
         self._steps: Iterator[bool] = iter(())
@@ -73,7 +72,7 @@ class Runners(EnvRunnerGroup):
     def _next_fragment(self) -> list[Chunk]:
         while True:
             self._ask_the_idle()
-            [ready] = wait({call: self._pool.label(index) for call, index in self._asked.items()}, wait_for)
+            [ready] = wait({call: self._pool.label(index) for call, index in self._asked.items()})
             index = self._asked.pop(ready)
             try:
                 fragment: list[Chunk] = ray.get(ready)

@@ -7,7 +7,6 @@ from ray.exceptions import RayActorError, RayTaskError
 from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
 from ray.rllib.utils.schedules.scheduler import Scheduler
 
-from fedrl.core.stopping import wait_for
 from fedrl.errors import RunError, exit_as_error
 from fedrl.runtime.pool import cause_of, raised_in
 from fedrl.runtime.waiting import wait
@@ -37,7 +36,7 @@ def prepare_steps(group: Any, start: int, until: int, epsilon: float) -> None:
         share = len(range((number - start) % len(actors), until - start, len(actors)))
         calls[actor.prepare.remote(share, epsilon)] = f"env runner {number}"
     while calls:
-        [ready] = wait(calls, wait_for)
+        [ready] = wait(calls)
         where = f"{calls.pop(ready)} at env step {start}"
         try:
             ray.get(ready)

@@ -16,10 +16,10 @@ from fedrl.core.environments import make_env
 from fedrl.core.policy import Policy
 from fedrl.core.sections import Setup
 from fedrl.core.spaces import check_spaces
-from fedrl.core.stopping import check_stop
 from fedrl.core.trainer import Metrics, State, Trainer
 from fedrl.runtime.private import supported_ray
 from fedrl.runtime.session import session
+from fedrl.stopping import check_stop
 from fedrl.user_code import user_modules
 
 

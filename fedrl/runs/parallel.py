@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from fedrl.core.environments import env_spec, register
-from fedrl.core.stopping import stoppable, wait_for
 from fedrl.errors import RunError
 from fedrl.job.schema import Job
 from fedrl.runtime.session import session
+from fedrl.stopping import stoppable, wait_for
 from fedrl.user_code import user_modules
 
 Item = TypeVar("Item")

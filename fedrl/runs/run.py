@@ -10,7 +10,6 @@ from threadpoolctl import threadpool_limits
 from fedrl import __version__
 from fedrl.core.episodes import warn_of_cuts
 from fedrl.core.policy import save_policies
-from fedrl.core.stopping import check_stop
 from fedrl.core.trainer import Metrics, State, Trainer
 from fedrl.errors import Interrupted, exit_as_error
 from fedrl.job.fixed import check_same_training, fixed_settings
@@ -20,6 +19,7 @@ from fedrl.runs.events import Events
 from fedrl.runs.loop import Loop
 from fedrl.runs.reporting import leave_report
 from fedrl.runs.sources import file_checksums
+from fedrl.stopping import check_stop
 from fedrl.storage.directory import Result, RunDirectory
 
 log = logging.getLogger("fedrl")

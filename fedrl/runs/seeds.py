@@ -8,7 +8,6 @@ from pathlib import Path
 from statistics import fmean, median, stdev
 from typing import NamedTuple
 
-from fedrl.core.stopping import check_stop
 from fedrl.core.trainer import Metrics, Progress
 from fedrl.errors import InputError, RunError
 from fedrl.job.load import dump_job
@@ -20,6 +19,7 @@ from fedrl.runs.run import Run, check_resumable, facts
 from fedrl.runs.sources import file_checksums
 from fedrl.runs.watcher import Watcher
 from fedrl.runtime.session import session
+from fedrl.stopping import check_stop
 from fedrl.storage.directory import Result, RunDirectory
 from fedrl.text import scores_of
 from fedrl.user_code import user_modules

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from fedrl.core.stopping import StopRequest, stoppable
 from fedrl.core.trainer import Metrics, Progress
 from fedrl.runs.signals import stop_requests
+from fedrl.stopping import StopRequest, stoppable
 
 Callback = Callable[[Metrics], object]
 ProgressCallback = Callable[[Progress], object]

@@ -12,7 +12,7 @@ from ray.util.placement_group import get_current_placement_group
 
 from fedrl.errors import InputError, RunError, failed_call
 from fedrl.runtime.replacement import places
-from fedrl.runtime.waiting import WaitFor, wait
+from fedrl.runtime.waiting import wait
 
 Arguments = tuple[Any, ...]
 
@@ -29,12 +29,12 @@ class _Recipe(NamedTuple):
 
 
 class ActorPool:
-    """An actor lost `limit` times with no `succeeded` between ends the run. See `waiting` for `wait_for`."""
+    """An actor lost `limit` times with no `succeeded` between ends the run."""
 
-    def __init__(self, wait_for: WaitFor, limit: int = 10) -> None:
+    def __init__(self, limit: int = 10) -> None:
         self.actors: list[Any] = []
         """The current handles, in the order of `start`."""
-        self._wait_for, self._limit = wait_for, limit
+        self._limit = limit
         self._recipes: list[_Recipe] = []
         self._losses: Counter[int | None] = Counter()
 
@@ -71,7 +71,7 @@ class ActorPool:
         signs = {actor.__ray_ready__.remote(): index for index, actor in enumerate(self.actors)}
         labels = {sign: self.label(index) for sign, index in signs.items()}
         lost, place = [], places()
-        for sign in wait(labels, self._wait_for, len(signs), patience):
+        for sign in wait(labels, len(signs), patience):
             try:
                 ray.get(sign)
             except RayActorError as error:

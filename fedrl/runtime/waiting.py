@@ -1,10 +1,10 @@
-"""Wait for Ray calls through `fedrl.core.stopping.wait_for`, which checks for a stop and says who is slow.
+"""Waiting for Ray calls. A stop ends the wait, and a long one says who is slow.
 
 `calls` gives each call's reference a label, such as "env runner 2".
 """
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
 from time import monotonic
 from typing import Any
@@ -12,12 +12,10 @@ from typing import Any
 import ray
 from ray.exceptions import GetTimeoutError
 
-WaitFor = Callable[[Callable[[float], Any], Callable[[], str]], Any]
+from fedrl.stopping import wait_for
 
 
-def wait(
-    calls: Mapping[Any, str], wait_for: WaitFor, count: int = 1, timeout: float | None = None
-) -> list[Any]:
+def wait(calls: Mapping[Any, str], count: int = 1, timeout: float | None = None) -> list[Any]:
     """Like `ray.wait`: `count` calls that have ended, or fewer after `timeout` seconds."""
     deadline = math.inf if timeout is None else monotonic() + timeout
 
@@ -29,7 +27,7 @@ def wait(
     return list(wait_for(poll, partial(_slow, calls))[0])
 
 
-def get(calls: Mapping[Any, str], wait_for: WaitFor) -> list[Any]:
+def get(calls: Mapping[Any, str]) -> list[Any]:
     """Like `ray.get`: the results in order, or the first failure."""
 
     def poll(seconds: float) -> tuple[list[Any]] | None:

@@ -12,10 +12,10 @@ from typing import Any
 
 from ray import tune
 
-from fedrl.core.stopping import QUIET_SECONDS
 from fedrl.runs.watcher import Watcher
 from fedrl.search.storage import Shared
 from fedrl.search.trial_store import FINISHED, Record, Throttle, TrialStore
+from fedrl.stopping import QUIET_SECONDS
 
 RETRIES = 3  # of a trial whose process or node has died
 _SAVING_SECONDS = 3.0  # that the trials have for a checkpoint, after a signal

@@ -6,7 +6,6 @@ from collections import Counter
 from functools import partial
 from importlib import import_module
 
-from fedrl.core.stopping import check_stop
 from fedrl.core.trainer import Progress
 from fedrl.errors import InputError, RunError
 from fedrl.job.load import dump_job
@@ -21,6 +20,7 @@ from fedrl.search.objective import OBJECTIVE, Objective
 from fedrl.search.space import MOST_CHECKED, Space, describe
 from fedrl.search.trial_store import FINISHED, STORE_FILE, Record, Throttle, TrialStore
 from fedrl.search.winner import check_fresh_runs, confirm
+from fedrl.stopping import check_stop
 from fedrl.storage.directory import POLICY_FILE, Result, RunDirectory
 from fedrl.storage.location import put_file
 from fedrl.user_code import user_modules

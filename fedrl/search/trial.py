@@ -14,7 +14,6 @@ from threadpoolctl import threadpool_limits
 
 from fedrl.core.environments import register
 from fedrl.core.policy import save_policies
-from fedrl.core.stopping import check_stop, stoppable
 from fedrl.core.trainer import Metrics
 from fedrl.errors import Interrupted
 from fedrl.masking import masked_messages
@@ -23,6 +22,7 @@ from fedrl.runs.loop import CHUNK_SECONDS, Loop
 from fedrl.runs.seeds import seed_jobs
 from fedrl.search.objective import OBJECTIVE, Curve, Objective
 from fedrl.search.space import Point, Space
+from fedrl.stopping import check_stop, stoppable
 from fedrl.storage import archive
 from fedrl.storage.directory import POLICY_FILE
 

@@ -11,10 +11,10 @@ import ray
 from ray.exceptions import RayActorError, RayError
 
 from fedrl.core.sections import Resources
-from fedrl.core.stopping import QUIET_SECONDS, check_stop, wait_for
 from fedrl.runtime.pool import ActorPool, unwrapped
 from fedrl.runtime.resources import free_cpus, require
 from fedrl.runtime.waiting import get
+from fedrl.stopping import QUIET_SECONDS, check_stop
 from fedrl.text import listed
 from fedrl.transport.local import Host
 from fedrl.transport.messages import Call, Callee, LostError, Outcome, Reply, Transport
@@ -123,7 +123,7 @@ class OnRay(Transport):
         gpus = resources.gpus or on_gpu * math.floor(100 / count) / 100
         require([{"CPU": cpus, "GPU": gpus}] * count)
 
-        self._pool, self._patience = ActorPool(wait_for), quorum.timeout and _SIGN_OF_LIFE_SECONDS
+        self._pool, self._patience = ActorPool(), quorum.timeout and _SIGN_OF_LIFE_SECONDS
         self._after_a_loss, self._said = False, list[str]()
         names = [agent.name for agent in agents]
         for host in range(count):
@@ -139,7 +139,7 @@ class OnRay(Transport):
             *hosts, server = self._pool.actors
             calls = [*(host.warm_up.remote() for host in hosts), server.awaited.remote()]
             try:
-                get({call: self._pool.label(index) for index, call in enumerate(calls)}, wait_for)
+                get({call: self._pool.label(index) for index, call in enumerate(calls)})
                 return
             except RayError as error:
                 self._pool.recover(error, "at the start")

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from fedrl.core.stopping import waiting_for
+from fedrl.stopping import waiting_for
 from fedrl.transport.messages import Call, Callee, Reply, Transport
 
 

@@ -14,10 +14,9 @@ from ray.rllib.algorithms.algorithm import Algorithm
 from support import jobs, probes
 
 import fedrl
-from fedrl import InputError, RunError
+from fedrl import InputError, RunError, stopping
 from fedrl.algorithms.dqn.agent import DQNAgent
 from fedrl.algorithms.dqn.replay import NO_STEP
-from fedrl.core import stopping
 from fedrl.errors import Interrupted
 from fedrl.rllib import FastDQN, FastDQNConfig
 from fedrl.rllib.envs import env_creator

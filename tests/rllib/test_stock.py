@@ -11,7 +11,7 @@ import torch
 from support.jobs import metrics, policy_bytes
 
 import fedrl
-from fedrl.core import stopping
+from fedrl import stopping
 from fedrl.core.env_runner import EnvRunner
 from fedrl.core.environments import make_env
 from fedrl.core.features import Features

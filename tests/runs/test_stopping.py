@@ -14,7 +14,7 @@ from support.faults import running, saved_position, wait_for
 from support.jobs import command, federation, job, metrics, policy_bytes, result_of, write_job
 
 import fedrl
-from fedrl.core import stopping
+from fedrl import stopping
 from fedrl.errors import Interrupted
 
 ENV = "support.stalling:Stalling-v0"

@@ -7,7 +7,7 @@ import pytest
 import ray
 from ray.exceptions import RayError
 
-from fedrl.core import stopping
+from fedrl import stopping
 from fedrl.errors import Interrupted, RunError
 from fedrl.runtime import waiting
 from fedrl.runtime.pool import ActorPool
@@ -30,7 +30,7 @@ def worker():
 
 @pytest.fixture
 def pool(worker):
-    pool = ActorPool(stopping.wait_for, limit=2)
+    pool = ActorPool(limit=2)
     for number, label in enumerate(("the first", "the second"), 1):
         pool.start(label, worker, (number,), num_cpus=0)
     yield pool
@@ -51,7 +51,7 @@ def test_a_lost_actor_is_named_and_replaced_until_it_is_lost_too_often(pool, cap
     assert crash() == [1]
     assert "Lost the second in round 7. Ray says: The actor died" in caplog.text
     assert pool.actors[0] is first
-    assert waiting.get({actor.call.remote(): "" for actor in pool.actors}, stopping.wait_for) == [12, 6]
+    assert waiting.get({actor.call.remote(): "" for actor in pool.actors}) == [12, 6]
     pool.succeeded()
     assert crash() == [1]
     with pytest.raises(RunError, match="Lost the second in round 7, 2 times in a row"):
@@ -71,10 +71,10 @@ def test_a_busy_actor_is_named_and_holds_up_neither_a_replacement_nor_a_stop(poo
     hung = pool.actors[0].call.remote(lambda: time.sleep(3600))
     crash = pool.actors[1].call.remote(lambda: os._exit(1))
     with pytest.raises(RayError) as caught:
-        waiting.get({hung: "the first", crash: "the second"}, stopping.wait_for)
+        waiting.get({hung: "the first", crash: "the second"})
     assert pool.recover(caught.value, patience=0.3) == [1]
 
     calls = {hung: "the first", ray.put(0): "the second"}
     monkeypatch.setattr(stopping, "QUIET_SECONDS", 0)
     with stopping.stoppable(lambda: "Waiting for the first." in caplog.text), pytest.raises(Interrupted):
-        waiting.get(calls, stopping.wait_for)
+        waiting.get(calls)

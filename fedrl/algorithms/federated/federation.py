@@ -19,8 +19,8 @@ from fedrl.algorithms.federated.upgrade import server_state
 from fedrl.core.environments import checksum
 from fedrl.core.evaluator import Evaluator, ExactEvaluator, Score
 from fedrl.core.sections import Setup
-from fedrl.core.stopping import check_stop
 from fedrl.core.trainer import Metrics, State, Trainer
+from fedrl.stopping import check_stop
 from fedrl.transport.messages import Arrays, Call, LostError, Outcome, Reply
 
 _SAVING_SHARE = 0.05  # of the time

@@ -10,8 +10,8 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from fedrl.core.stopping import QUIET_SECONDS, check_stop
 from fedrl.errors import InputError
+from fedrl.stopping import QUIET_SECONDS, check_stop
 from fedrl.text import listed
 from fedrl.transport.grpc.codec import MAX_MESSAGE, pack, unpack
 from fedrl.transport.grpc.wire_pb2 import Answer, Introduction, Task

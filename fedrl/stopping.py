@@ -61,7 +61,7 @@ class waiting_for:
         self._stop.waiting_for = self._before
 
 
-def wait_for(poll: Callable[[float], Polled], names: Callable[[], str]) -> Polled:
+def wait_for(poll: Callable[[float], Polled | None], names: Callable[[], str]) -> Polled:
     """The first true value of `poll(timeout)`. A stop ends the wait, and a long one is reported."""
     began, said = monotonic(), False
     while not (value := poll(_TICK_SECONDS)):
