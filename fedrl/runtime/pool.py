@@ -3,7 +3,7 @@
 import logging
 import textwrap
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import ray
@@ -40,11 +40,10 @@ class ActorPool:
 
     def start(
         self, label: str, actor_class: type, arguments: Arguments | Callable[[], Arguments], **options: Any
-    ) -> int:
-        """Returns the actor's index. If `arguments` is a function, each replacement calls it again."""
+    ) -> None:
+        """If `arguments` is a function, each replacement calls it again."""
         self._recipes.append(_Recipe(label, actor_class, arguments, options))
         self.actors.append(self._recipes[-1].start({}))
-        return len(self.actors) - 1
 
     def label(self, index: int) -> str:
         return self._recipes[index].label
@@ -55,18 +54,22 @@ class ActorPool:
             del self._losses[key]
 
     def recover(self, error: Exception, context: str = "", patience: float | None = None) -> list[int]:
-        """After a call has failed: raise an actor's own exception, or else `replace_lost`."""
+        """After a call has failed: raise an actor's own exception, or else `replace_lost`.
+
+        `context` says when that was, such as "in round 7".
+        """
         cause = unwrapped(error)
         if not isinstance(cause, RayActorError | ObjectLostError):
             raise cause from None
-        if not (lost := self.replace_lost(context, patience)):
+        contexts = dict.fromkeys(range(len(self.actors)), context)
+        if not (lost := self.replace_lost(contexts, patience)):
             self._count(None, "an actor's reply", context, cause)
         return lost
 
-    def replace_lost(self, context: str | dict[int, str] = "", patience: float | None = None) -> list[int]:
-        """Name and replace the dead actors, and return their indices. `context` is such as "in round 7".
+    def replace_lost(self, contexts: Mapping[int, str], patience: float | None = None) -> list[int]:
+        """Name and replace the dead actors, and return their indices. `contexts` are by index.
 
-        A dict has one for each index. An actor that is still busy after `patience` seconds counts as alive.
+        An actor that is still busy after `patience` seconds counts as alive.
         """
         signs = {actor.__ray_ready__.remote(): index for index, actor in enumerate(self.actors)}
         labels = {sign: self.label(index) for sign, index in signs.items()}
@@ -78,11 +81,10 @@ class ActorPool:
                 index = signs[sign]
                 if error.actor_init_failed:
                     raise RunError(f"Could not start {labels[sign]}: {error}") from error
-                when = context if isinstance(context, str) else context.get(index, "")
                 # A trial's placement group still holds the place of the lost one. A new place comes from
                 # the head, and is found first: if the head is lost, that is the one thing to report.
                 where = {} if get_current_placement_group() else next(place)
-                self._count(index, labels[sign], when, error)
+                self._count(index, labels[sign], contexts.get(index, ""), error)
                 ray.kill(self.actors[index])
                 self.actors[index] = self._recipes[index].start(where)
                 lost.append(index)

@@ -64,7 +64,7 @@ def test_an_actors_own_exception_is_raised_as_it_is(pool, worker):
     assert type(caught.value) is KeyError
     pool.start("the third", worker, (0,), num_cpus=0)
     with pytest.raises(RunError, match=r"(?s)Could not start the third.*ZeroDivisionError"):
-        pool.replace_lost()
+        pool.replace_lost({})
 
 
 def test_a_busy_actor_is_named_and_holds_up_neither_a_replacement_nor_a_stop(pool, caplog, monkeypatch):
