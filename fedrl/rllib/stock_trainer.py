@@ -10,32 +10,27 @@ from fedrl.algorithms.dqn.behaviour import epsilon_schedule, q_model
 from fedrl.algorithms.dqn.episode_stats import STEPS_A_ROW, EpisodeStats
 from fedrl.algorithms.dqn.evaluator import DQNEvaluator
 from fedrl.algorithms.dqn.stock_settings import StockDQNSettings
-from fedrl.algorithms.dqn.trainer import warn_of_idle_settings
+from fedrl.algorithms.dqn.trainer import BaseDQNTrainer, warn_of_idle_settings
 from fedrl.core.env_runner import EnvRunner
 from fedrl.core.environments import make_env
-from fedrl.core.policy import Policy
 from fedrl.core.sections import Setup
-from fedrl.core.spaces import check_spaces
-from fedrl.core.trainer import Metrics, State, Trainer
+from fedrl.core.trainer import Metrics, State
 from fedrl.runtime.private import supported_ray
 from fedrl.runtime.session import session
 from fedrl.stopping import check_stop
 from fedrl.user_code import user_modules
 
 
-class StockTrainer(Trainer):
+class StockTrainer(BaseDQNTrainer):
     """RLlib's algorithm exists only while `running`, since it needs Ray."""
 
-    unit = "env_step"
     settings: StockDQNSettings
 
     def __init__(self, settings: StockDQNSettings, setup: Setup) -> None:
-        self.settings, self.setup = settings.resolved(), setup
+        settings = settings.resolved()
         with closing(make_env(setup)) as env:
             runner = EnvRunner(env)
-            self._evaluator = DQNEvaluator(setup, q_model(self.settings, runner, setup.seed))
-            check_spaces(self._evaluator.runner.spaces, "The evaluation env", runner.spaces, "the agent")
-        self.reports = self._evaluator.reports | {"train_return"}
+            super().__init__(settings, setup, q_model(settings, runner, setup.seed), runner.spaces)
         self._steps = 0
         self._stats = EpisodeStats(self.settings.episodes, setup.stop.train_return)
         self._schedule = epsilon_schedule(self.settings)
@@ -92,19 +87,7 @@ class StockTrainer(Trainer):
         return self._stats.close_row(self._steps, self.algorithm.learner.updates, self._epsilon)
 
     def evaluate(self) -> Metrics:
-        return {**self._counts(), **self._briefed_evaluator().evaluate(self.setup.evaluation, self._steps)}
-
-    def summary(self) -> Metrics:
-        return {**self._counts(), **self._briefed_evaluator().summary(self.setup.evaluation, self._steps)}
-
-    def policy(self) -> Policy:
-        return self._briefed_evaluator().policy(self._steps)
-
-    def fingerprint(self) -> int:
-        return self._evaluator.fingerprint()
-
-    def close(self) -> None:
-        self._evaluator.runner.env.close()
+        return {**self._counts(), **super().evaluate()}
 
     def get_state(self) -> State:
         return {
@@ -150,7 +133,7 @@ class StockTrainer(Trainer):
     def _counts(self) -> Metrics:
         return self._stats.counts(self.algorithm.learner.updates)
 
-    def _briefed_evaluator(self) -> DQNEvaluator:
+    def _current_evaluator(self) -> DQNEvaluator:
         self._evaluator.model.network.set_parameters(self.algorithm.learner.network.flat_parameters())
         return self._evaluator
 
