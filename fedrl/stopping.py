@@ -23,7 +23,8 @@ from fedrl.errors import Interrupted
 QUIET_SECONDS = 10.0  # of waiting, before that is said
 _GRACE_SECONDS = 1.0  # that an env's call may last, once a stop is asked for
 _TICK_SECONDS = 0.2
-_CALLERS_OF_ENVS = ("fedrl.core.environments", "fedrl.rllib.stock")  # which import, make or wait for one
+_CALLERS_OF_ENVS = ("fedrl.core.environments", "fedrl.core.finite_models", "fedrl.rllib.stock")
+"""They import an env, make it, build its model or wait for it."""
 
 Polled = TypeVar("Polled")
 log = logging.getLogger("fedrl")

@@ -9,7 +9,8 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
-from fedrl.core.environments import Env, optional_model
+from fedrl.core.environments import Env
+from fedrl.core.finite_models import optional_model
 from fedrl.core.masks import mask_method, refuse_lookalike_members, refuse_lookalikes
 from fedrl.core.normalizers import refuse_normalizers
 from fedrl.core.spaces import MASK_KEY, Spaces, check_spaces, valid_actions

@@ -3,31 +3,25 @@
 import inspect
 import sys
 import warnings
-import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from difflib import get_close_matches
 from importlib import import_module
 from typing import Any
 
 import gymnasium as gym
-import numpy as np
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 import fedrl_envs  # noqa: F401  (registers our envs)
-from fedrl.core.masks import mask_method
 from fedrl.core.rewards import OwnReward
 from fedrl.core.sections import AgentSpec, Setup
-from fedrl.core.spaces import MASK_KEY_ATTRIBUTE, mask_key
+from fedrl.core.spaces import MASK_KEY_ATTRIBUTE
 from fedrl.core.streams import GlobalGenerators
 from fedrl.errors import InputError
 from fedrl.masking import masked_errors, resolved
 from fedrl.storage.inputs import relocated
-from fedrl_envs.mdp import MDP, ModelTooLargeError
-from fedrl_envs.models import NoModelError, model_of, require_model
 
 Env = gym.Env[Any, Any]
-DQN_CAN = "DQN can still train on this env."
 
 
 def import_user_module(code: str | None, name: str) -> Any:
@@ -105,54 +99,6 @@ def agent_env(setup: Setup, agent: AgentSpec, spec: EnvSpec | None = None) -> En
     return OwnReward(env, agent.reward)
 
 
-def finite_model(env: Env) -> MDP | None:
-    """The env's model, if it has one. One that is too large is refused."""
-    try:
-        model = model_of(env)
-    except ModelTooLargeError as error:
-        raise InputError(f"{str(error).rstrip('.')}. {DQN_CAN}") from error
-    except ValueError as error:
-        raise InputError(str(error)) from error
-    return model if model is None or _same_masks(model, env) else None
-
-
-def required_model(setup: Setup, env: Env, algorithm: str) -> MDP:
-    try:
-        if model := finite_model(env):
-            return model
-        require_model(env)
-        raise NoModelError("its model has other valid actions than its mask method or env.action_mask gives")
-    except NoModelError as why:
-        raise InputError(
-            f"{algorithm} needs a finite model, and {setup.env.id} has none: {why}. {DQN_CAN}"
-        ) from why
-
-
-def optional_model(env: Env) -> MDP | None:
-    """The env's model, for a learner that can also do without one."""
-    try:
-        return finite_model(env)
-    except InputError as error:
-        if isinstance(error.__cause__, ModelTooLargeError):
-            return None
-        raise
-
-
-def checksum(models: Iterable[MDP]) -> int:
-    total = 0
-    for model in models:
-        for array in (
-            model.rewards,
-            model.mask,
-            model.row_of,
-            model.initial,
-            model.rows.data,
-            model.rows.indices,
-        ):
-            total = zlib.crc32(np.ascontiguousarray(array).data, total)
-    return total
-
-
 def _creator(setup: Setup) -> Any:
     creator = env_spec(setup).entry_point
     try:
@@ -163,13 +109,6 @@ def _creator(setup: Setup) -> Any:
             return load_env_creator(creator) if isinstance(creator, str) else creator
     except Exception as error:
         raise InputError(f"Cannot make {setup.env.id}: {_cause(error)}") from error
-
-
-def _same_masks(model: MDP, env: Env) -> bool:
-    """False if the model has masks that the job ignores, or knows nothing of those of the env's method."""
-    if (ignored := mask_key(env) is None) or mask_method(env):
-        return ignored == np.array_equal(model.mask.any(axis=1), model.mask.all(axis=1))
-    return True
 
 
 def _cause(error: Exception) -> str:

@@ -88,7 +88,8 @@ def _takes_mask(policy: Policy, run: Path, trust: bool) -> bool:
     # An older policy file does not say, so its env is asked.
     from fedrl.algorithms.federated.specs import agent_specs
     from fedrl.core.env_runner import EnvRunner
-    from fedrl.core.environments import make_env, optional_model
+    from fedrl.core.environments import make_env
+    from fedrl.core.finite_models import optional_model
     from fedrl.job.load import load_job
     from fedrl.results.trust import require_trust
 

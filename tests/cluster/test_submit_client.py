@@ -16,7 +16,8 @@ from support.jobs import bandit_job, command, write_job
 from support.projects import write_project
 
 import fedrl
-from fedrl.core.environments import finite_model, make_env
+from fedrl.core.environments import make_env
+from fedrl.core.finite_models import finite_model
 from fedrl.errors import InputError, RunError
 from fedrl.job.document import parse
 from fedrl.job.load import load_job

@@ -12,7 +12,8 @@ from support.jobs import federation, job
 
 import fedrl
 from fedrl.core.env_runner import EnvRunner
-from fedrl.core.environments import finite_model, make_env
+from fedrl.core.environments import make_env
+from fedrl.core.finite_models import finite_model
 from fedrl.core.masks import refuse_lookalikes
 from fedrl.core.policy import save_policies
 from fedrl.core.spaces import Spaces, check_spaces

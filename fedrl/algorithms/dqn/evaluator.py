@@ -8,10 +8,11 @@ import numpy as np
 
 from fedrl.algorithms.dqn.behaviour import greedy
 from fedrl.core.env_runner import EnvRunner
-from fedrl.core.environments import checksum, make_env, optional_model
+from fedrl.core.environments import make_env
 from fedrl.core.episodes import chooser, score
 from fedrl.core.evaluator import Episodes, Evaluator
 from fedrl.core.features import Features
+from fedrl.core.finite_models import checksum, optional_model
 from fedrl.core.model import Model
 from fedrl.core.policy import Policy
 from fedrl.core.sections import Setup

@@ -16,8 +16,8 @@ from fedrl.algorithms.federated.settings import StrategySettings
 from fedrl.algorithms.federated.specs import shares_of
 from fedrl.algorithms.federated.strategy import Strategy
 from fedrl.algorithms.federated.upgrade import server_state
-from fedrl.core.environments import checksum
 from fedrl.core.evaluator import Evaluator, ExactEvaluator, Score
+from fedrl.core.finite_models import checksum
 from fedrl.core.sections import Setup
 from fedrl.core.trainer import Metrics, State, Trainer
 from fedrl.stopping import check_stop

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedrl.core.env_runner import EnvRunner
-from fedrl.core.environments import agent_env, finite_model, optional_model, takes_argument
+from fedrl.core.environments import agent_env, takes_argument
+from fedrl.core.finite_models import finite_model, optional_model
 from fedrl.core.sections import AgentSpec, Setup
 from fedrl.core.spaces import Spaces, check_spaces
 from fedrl.errors import InputError, RunError

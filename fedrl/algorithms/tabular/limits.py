@@ -2,7 +2,7 @@
 
 import math
 
-from fedrl.core.environments import DQN_CAN
+from fedrl.core.finite_models import DQN_CAN
 from fedrl.errors import InputError
 
 MAX_REWARD = 1e100

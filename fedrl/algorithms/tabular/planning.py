@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from fedrl.algorithms.tabular.limits import check_reward
 from fedrl.algorithms.tabular.settings import PlanningSettings
-from fedrl.core.environments import checksum, make_env, required_model
+from fedrl.core.environments import make_env
+from fedrl.core.finite_models import checksum, required_model
 from fedrl.core.policy import Policy
 from fedrl.core.sections import Setup
 from fedrl.core.trainer import Metrics, State, Trainer

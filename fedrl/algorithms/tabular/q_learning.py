@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 from fedrl.algorithms.tabular.limits import check_reward, check_table
 from fedrl.algorithms.tabular.settings import QLearningSettings
 from fedrl.core.env_runner import EnvRunner
-from fedrl.core.environments import DQN_CAN, Env, checksum, make_env, optional_model
+from fedrl.core.environments import Env, make_env
 from fedrl.core.episodes import chooser, score
 from fedrl.core.evaluator import Episodes, Evaluator
+from fedrl.core.finite_models import DQN_CAN, checksum, optional_model
 from fedrl.core.policy import Policy, Table
 from fedrl.core.sections import Setup
 from fedrl.core.spaces import Layout
