@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from fedrl.tabular._kernels import backups, vectors
-from fedrl.tabular._kernels.base import Floats, Indices, Mask
+from fedrl.tabular._kernels.base import Bools, Floats, Indices
 from fedrl.tabular._linear import EPSILON
 from fedrl.tabular._sparse import Sparse
 
@@ -21,8 +21,8 @@ class Greedy:
     def __init__(
         self,
         rows: Sparse,
-        pairs: tuple[Floats, Indices, Mask],
-        live: Mask,
+        pairs: tuple[Floats, Indices, Bools],
+        live: Bools,
         leaks: Floats,
         gamma: float,
         slots: Indices,

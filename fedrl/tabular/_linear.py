@@ -31,7 +31,7 @@ _FEW_NEIGHBOURS = 64
 _LOOSEST = 1e-3
 """Where sweeps fail, a residual above this share of b can hide an error that is larger than x."""
 
-Method = Callable[[Floats, float], Floats]
+Solver = Callable[[Floats, float], Floats]
 """From b and a goal for the residual, an approximate x."""
 
 
@@ -91,10 +91,10 @@ class LinearSystem:
         matrix = self._matrix.transposed(len(target)) if transposed else self._matrix
         norm = _sum_norm if transposed else _max_norm  # The one in which the matrix contracts.
         solution, residual, error = np.zeros(len(target)), target, norm(target)
-        for method in self._methods(matrix, transposed, goal):
+        for solver in self._solvers(matrix, transposed, goal):
             while True:
                 aim = max(0.9 * goal, 1e-10 * error, 0.25 * EPSILON * norm(solution))
-                trial = solution + method(residual, aim)
+                trial = solution + solver(residual, aim)
                 trial_residual = target - (trial - matrix.dot(trial))
                 previous, trial_error = error, norm(trial_residual)
                 if trial_error < error:
@@ -108,7 +108,7 @@ class LinearSystem:
                 return solution
         return None
 
-    def _methods(self, matrix: Sparse, transposed: bool, goal: float) -> Iterator[Method]:
+    def _solvers(self, matrix: Sparse, transposed: bool, goal: float) -> Iterator[Solver]:
         if not transposed:
             yield lambda target, goal: self._sweep_while_fast(target, goal)[0]
         order = _against_the_drift(self._matrix)
@@ -116,7 +116,7 @@ class LinearSystem:
             order = order[::-1].copy()
         norm = _sum_norm if transposed else _max_norm
 
-        def krylov(iterations: int) -> Method:
+        def krylov(iterations: int) -> Solver:
             return lambda target, goal: _bicgstab(
                 lambda vector: vector - matrix.dot(vector),
                 lambda vector: solvers.gauss_seidel(*matrix, order, vector),

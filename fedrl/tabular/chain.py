@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 
 from fedrl.tabular._kernels import products
-from fedrl.tabular._kernels.base import Floats, Indices, Mask
+from fedrl.tabular._kernels.base import Bools, Floats, Indices
 from fedrl.tabular._linear import DENSE_SIZE, LinearSystem
 from fedrl.tabular._sparse import Sparse
 from fedrl_envs.mdp import MDP
@@ -20,7 +20,7 @@ def check_gamma(gamma: float) -> None:
         raise ValueError(f"gamma must be at least 0 and less than 1, not {gamma}.")
 
 
-def pair_tables(mdp: MDP) -> tuple[Indices, Mask]:
+def pair_tables(mdp: MDP) -> tuple[Indices, Bools]:
     """`row_of` and `mask`, laid out as the kernels take them."""
     return np.ascontiguousarray(mdp.row_of, np.int32), np.ascontiguousarray(mdp.mask)
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fedrl.tabular._kernels.base import Floats, Mask
+from fedrl.tabular._kernels.base import Bools, Floats
 from fedrl.tabular.evaluation import action_values
 from fedrl_envs.mdp import MDP
 
@@ -20,7 +20,7 @@ def penalty_step(mdp: MDP, jump: float) -> tuple[float, float] | None:
     return (sizes[jumps[0]], sizes[jumps[0] + 1]) if len(jumps) else None
 
 
-def safe_actions(mdp: MDP, optimal_values: Floats, gamma: float) -> Mask:
+def safe_actions(mdp: MDP, optimal_values: Floats, gamma: float) -> Bools:
     """(S, A): the valid actions, less those that incur or lead to a penalty that could be avoided."""
     if (step := penalty_step(mdp, _JUMP)) is None:
         return mdp.mask

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from fedrl.core.environments import Env
 from fedrl.errors import InputError
 
-Rule = Callable[[NDArray[Any], NDArray[Any], NDArray[Any]], NDArray[Any]]
+GoalFunction = Callable[[NDArray[Any], NDArray[Any], NDArray[Any]], NDArray[Any]]
 """(achieved goals, desired goals, actions) -> one result for each row. Goals are flat."""
 
 
@@ -37,7 +37,7 @@ class Goals:
         return np.asarray(self.reward(achieved, desired, actions) >= self.reward(desired, desired, actions))
 
 
-def _on_rows(env: Env, name: str) -> Rule:
+def _on_rows(env: Env, name: str) -> GoalFunction:
     """The env's rule on a whole batch, or a row at a time if it was written for one goal."""
     rule, space = env.get_wrapper_attr(name), env.observation_space["desired_goal"]  # type: ignore[index]
     first, shape = int(env.action_space.start), (-1, *space.shape)  # type: ignore[attr-defined]

@@ -16,9 +16,9 @@ from fedrl.tabular._kernels.base import (
     SPARSE,
     TABLE,
     VECTOR,
+    Bools,
     Floats,
     Indices,
-    Mask,
     fetch_entry,
     kernel,
     prefetch,
@@ -30,7 +30,7 @@ _STATES_AHEAD = 8
 
 
 @kernel(INDICES, ROW_OF, MASK)
-def room(starts: Indices, row_of: Indices, mask: Mask) -> tuple[Mask, Indices, int]:
+def room(starts: Indices, row_of: Indices, mask: Bools) -> tuple[Bools, Indices, int]:
     """Which states have an action, CSR starts that fit each one's longest row, and the pairs' entries."""
     states, actions = mask.shape
     live, slots, total = np.empty(states, np.bool_), np.zeros(states + 1, np.int32), 0
@@ -47,7 +47,7 @@ def room(starts: Indices, row_of: Indices, mask: Mask) -> tuple[Mask, Indices, i
 
 @kernel(*SPARSE, FLAGS, REAL)
 def leaks(
-    starts: Indices, columns: Indices, weights: Floats, counted: Mask, gamma: float
+    starts: Indices, columns: Indices, weights: Floats, counted: Bools, gamma: float
 ) -> tuple[Floats, int]:
     """1 - gamma * the sum of each row's counted columns, and the length of the longest row.
 
@@ -86,7 +86,7 @@ def futures(
 
 
 @kernel(TABLE, ROW_OF, MASK, VECTOR)
-def greedy(rewards: Floats, row_of: Indices, mask: Mask, futures: Floats) -> tuple[Floats, Indices]:
+def greedy(rewards: Floats, row_of: Indices, mask: Bools, futures: Floats) -> tuple[Floats, Indices]:
     """Each state's best reward + futures[row] and the first action that has it; 0 and 0 if it is terminal."""
     states, actions = mask.shape
     values, choices = np.empty(states), np.empty(states, np.int32)
@@ -123,7 +123,7 @@ def update_greedy(
     weights: Floats,
     rewards: Floats,
     row_of: Indices,
-    mask: Mask,
+    mask: Bools,
     leaks: Floats,
     gamma: float,
     offset: float,
@@ -197,7 +197,7 @@ def greedy_gauss_seidel(
     weights: Floats,
     rewards: Floats,
     row_of: Indices,
-    mask: Mask,
+    mask: Bools,
     charges: Floats,
     values: Floats,
     gamma: float,

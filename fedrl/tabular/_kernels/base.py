@@ -15,7 +15,7 @@ from fedrl.compiling import Function, njit
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.int32]
-Mask = NDArray[np.bool_]
+Bools = NDArray[np.bool_]
 
 
 def _input(element: Any, dimensions: int = 1) -> Any:

@@ -12,9 +12,9 @@ from fedrl.tabular._kernels.base import (
     SPARSE,
     TABLE,
     VECTOR,
+    Bools,
     Floats,
     Indices,
-    Mask,
     kernel,
     row_dot,
 )
@@ -60,7 +60,7 @@ def sparse_product(
 
 
 @kernel(TABLE, MASK)
-def softmax(logits: Floats, mask: Mask) -> Floats:
+def softmax(logits: Floats, mask: Bools) -> Floats:
     states, actions = mask.shape
     policy = np.zeros((states, actions))
     for state in range(states):
@@ -79,7 +79,7 @@ def softmax(logits: Floats, mask: Mask) -> Floats:
 
 
 @kernel(TABLE, ROW_OF, MASK)
-def row_choices(policy: Floats, row_of: Indices, mask: Mask) -> tuple[Indices, Indices, Floats]:
+def row_choices(policy: Floats, row_of: Indices, mask: Bools) -> tuple[Indices, Indices, Floats]:
     """The sparse (S, R) matrix of the probability that each state leads to each row."""
     states, actions = mask.shape
     starts = np.zeros(states + 1, np.int32)
@@ -95,7 +95,7 @@ def row_choices(policy: Floats, row_of: Indices, mask: Mask) -> tuple[Indices, I
 
 
 @kernel(INDICES, ROW_OF, MASK)
-def rows_taken(actions: Indices, row_of: Indices, mask: Mask) -> tuple[Indices, Indices, Floats]:
+def rows_taken(actions: Indices, row_of: Indices, mask: Bools) -> tuple[Indices, Indices, Floats]:
     """`row_choices` for the policy that takes `actions`."""
     states = len(actions)
     starts, columns = np.zeros(states + 1, np.int32), np.empty(states, np.int32)
@@ -108,7 +108,7 @@ def rows_taken(actions: Indices, row_of: Indices, mask: Mask) -> tuple[Indices, 
 
 
 @kernel(INDICES, INTEGER)
-def occurring(indices: Indices, size: int) -> Mask:
+def occurring(indices: Indices, size: int) -> Bools:
     result = np.zeros(size, np.bool_)
     for index in indices:
         result[uint32(index)] = True

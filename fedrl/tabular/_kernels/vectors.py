@@ -7,8 +7,8 @@ from fedrl.compiling import njit
 from fedrl.tabular._kernels.base import (
     FLAGS,
     VECTOR,
+    Bools,
     Floats,
-    Mask,
     kernel,
 )
 
@@ -20,7 +20,7 @@ def _ordered(bits: int) -> int:
 
 
 @njit(cache=True)
-def _extremes(vector: Floats, counted: Mask) -> tuple[float, float]:
+def _extremes(vector: Floats, counted: Bools) -> tuple[float, float]:
     """LLVM compares integers many at a time, but floats one by one, for fear of NaNs."""
     bits, top = vector.view(np.int64), 2**63 - 1
     least, most = top, -top - 1
@@ -37,13 +37,13 @@ def _extremes(vector: Floats, counted: Mask) -> tuple[float, float]:
 
 
 @kernel(VECTOR, FLAGS)
-def extremes(vector: Floats, counted: Mask) -> tuple[float, float]:
+def extremes(vector: Floats, counted: Bools) -> tuple[float, float]:
     """The least and greatest counted entries: zeros if there is none, and NaN if one is not finite."""
     return _extremes(vector, counted)
 
 
 @kernel(VECTOR, VECTOR, FLAGS)
-def difference(left: Floats, right: Floats, counted: Mask) -> tuple[Floats, tuple[float, float]]:
+def difference(left: Floats, right: Floats, counted: Bools) -> tuple[Floats, tuple[float, float]]:
     """left - right, and its `extremes`."""
     result = np.empty(len(left))
     for index in range(len(left)):
@@ -52,7 +52,7 @@ def difference(left: Floats, right: Floats, counted: Mask) -> tuple[Floats, tupl
 
 
 @kernel(VECTOR, VECTOR, FLAGS)
-def centred_sum(left: Floats, right: Floats, counted: Mask) -> tuple[Floats, float]:
+def centred_sum(left: Floats, right: Floats, counted: Bools) -> tuple[Floats, float]:
     """left + right less the middle of its `extremes`, and that middle. Entries not counted are 0."""
     result = np.empty(len(left))
     for index in range(len(left)):
