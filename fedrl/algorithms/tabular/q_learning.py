@@ -50,23 +50,17 @@ class _QLearning(Trainer):
     unit = "env_step"
 
     def __init__(
-        self, settings: QLearningSettings, setup: Setup, env: Env, mask: NDArray[np.bool_], default_steps: int
+        self, settings: QLearningSettings, setup: Setup, env: Env, table: QTable, default_steps: int
     ) -> None:
         self.settings = settings.model_copy(update={"steps": settings.steps or default_steps})
-        self.setup = setup
-        self.env, self.mask = env, mask
+        self.setup, self.env, self.table = setup, env, table
         self.gamma, self.lr, self.epsilon = settings.gamma, settings.lr or 0.0, settings.epsilon
-        self.table = QTable.zeros(*mask.shape)
         self.key = np.uint64(random_bits(setup.seed, 0))
         self.steps = 0
 
     @property
     def position(self) -> int:
         return self.steps
-
-    def policy(self) -> Policy:
-        spaces = self.env.observation_space, self.env.action_space
-        return Policy.tabular(*spaces, self._scores(), self.mask, stochastic=False)
 
     def get_state(self) -> State:
         return {"table": self.table._asdict(), "steps": self.steps}
@@ -77,9 +71,6 @@ class _QLearning(Trainer):
     def close(self) -> None:
         self.env.close()
 
-    def _scores(self) -> NDArray[np.float64]:
-        return self.table.scores()
-
 
 class OnModel(_QLearning):
     reports = frozenset({"gap"})
@@ -87,8 +78,10 @@ class OnModel(_QLearning):
     def __init__(self, settings: QLearningSettings, setup: Setup, env: Env, model: MDP) -> None:
         check_reward(np.abs(model.rewards).max())
         pairs = np.argwhere(model.mask).astype(np.uint32, order="C")
-        super().__init__(settings, setup, env, model.mask, model_steps(len(pairs), settings.gamma))
+        table = QTable.zeros(model.states, model.actions)
+        super().__init__(settings, setup, env, table, model_steps(len(pairs), settings.gamma))
         self.model, self.exact_evaluator = model, ExactEvaluator(model, self.gamma)
+        self._spaces = env.observation_space, env.action_space
         self._sampled = read_only(model.rewards), sampler(model), pairs
         self.advance(0)  # compiles, outside the training time
 
@@ -99,22 +92,24 @@ class OnModel(_QLearning):
 
     def evaluate(self) -> Metrics:
         actions, values = self._greedy()
-        exact = self.exact_evaluator.scores(self.exact_evaluator.value(deterministic(actions, self.mask)))
-        return {**exact, "estimated_value": float(self.model.initial @ values)}
+        value = self.exact_evaluator.value(deterministic(actions, self.model.mask))
+        return {**self.exact_evaluator.scores(value), "estimated_value": float(self.model.initial @ values)}
 
     def summary(self) -> Metrics:
-        scores, policy = self.evaluate(), deterministic(self._greedy()[0], self.mask)
+        scores, policy = self.evaluate(), deterministic(self._greedy()[0], self.model.mask)
         return {**scores, **self.exact_evaluator.summary(scores["value"], policy)}
 
+    def policy(self) -> Policy:
+        return Policy.tabular(*self._spaces, self.table.scores(), self.model.mask, stochastic=False)
+
     def write_extras(self, directory: Path) -> None:
-        spaces = self.env.observation_space, self.env.action_space
-        write_solution(directory / "policy.csv", self.model, *spaces, *self._greedy())
+        write_solution(directory / "policy.csv", self.model, *self._spaces, *self._greedy())
 
     def fingerprint(self) -> int:
         return checksum([self.model])
 
     def _greedy(self) -> tuple[NDArray[Any], NDArray[np.float64]]:
-        actions = np.where(self.mask, self._scores(), -np.inf).argmax(axis=1)
+        actions = np.where(self.model.mask, self.table.scores(), -np.inf).argmax(axis=1)
         return actions, self.table.average[np.arange(len(actions)), actions]
 
 
@@ -129,7 +124,7 @@ class OnEnv(_QLearning):
             )
         self.runner = EnvRunner(env, setup.seed, "train")
         check_table(states, self.runner.actions, settings.budget or _ENV_STEPS)
-        super().__init__(settings, setup, env, np.ones((states, self.runner.actions), np.bool_), _ENV_STEPS)
+        super().__init__(settings, setup, env, QTable.zeros(states, self.runner.actions), _ENV_STEPS)
         self.shared, self._cut = np.zeros(3), False
         self._trial = EnvRunner(make_env(setup))
         self._evaluator = Evaluator(self._score, lambda: {"scores": self._scores()})
