@@ -1,6 +1,5 @@
 """A policy drawn on its env's atlas. Only an env of fedrl's or Gymnasium's own is ever built for that."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -80,7 +79,7 @@ def _picture(atlases: list[Atlas], policies: dict[str, Policy]) -> Picture:
         marked = atlases[agent : agent + 1] if name else atlases
         for views in zip(*(one.boards for one in marked), strict=False):
             glyphs = [
-                [_glyph(squares, policy, atlas, legend.__setitem__) for squares in zip(*rows, strict=False)]
+                [_glyph(squares, policy, atlas, legend) for squares in zip(*rows, strict=False)]
                 for rows in zip(*(view.squares for view in views), strict=False)
             ]
             boards.append((views[0]._replace(title=" ".join(filter(None, [name, views[0].title]))), glyphs))
@@ -90,20 +89,21 @@ def _picture(atlases: list[Atlas], policies: dict[str, Policy]) -> Picture:
     return Picture(caption, boards, sorted(legend.items()))
 
 
-def _glyph(
-    squares: tuple[Square, ...], policy: Policy, atlas: Atlas, explain: Callable[[str, str], None]
-) -> Glyph:
-    """`squares` is one square as each agent sees it. It is marked as the first who finds it special does."""
+def _glyph(squares: tuple[Square, ...], policy: Policy, atlas: Atlas, legend: dict[str, str]) -> Glyph:
+    """`squares` is one square as each agent sees it. It is marked as the first who finds it special does.
+
+    Its style is added to `legend`.
+    """
     square, kind = squares[0], next((one.kind for one in squares if one.kind != "floor"), "floor")
     glyph = Glyph(kind.replace(" ", "-"))
     if kind != "floor":
-        explain(glyph.style, kind)
+        legend[glyph.style] = kind
     if square.observation is None:
         return glyph
     chances = policy.probabilities(square.observation, square.mask)
     action = int(chances.argmax())
     move = atlas.moves[action]
     if move.heading is None:
-        explain(style := f"move-{action}", move.name)
-        glyph = Glyph(style)
+        glyph = Glyph(f"move-{action}")
+        legend[glyph.style] = move.name
     return glyph._replace(move=move, chance=float(chances[action]))

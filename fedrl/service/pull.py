@@ -3,13 +3,13 @@
 import os
 import tarfile
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
 from fedrl.errors import InputError, RunError
 from fedrl.job.document import parse, render
 from fedrl.job.paths import path_arguments
+from fedrl.service.client import Client
 from fedrl.service.jobs import RemoteJob
 from fedrl.service.order import JOB_FILE, Order
 from fedrl.storage.inputs import INPUTS_PREFIX, inputs_part
@@ -26,8 +26,7 @@ def pull(job: RemoteJob, out: Path) -> Path:
         out.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".pull-", dir=out.parent) as folder:
             archive, draft = Path(folder, "run.tar"), Path(folder, "run")
-            with _side_job(job, order) as side_job:
-                _download(side_job, archive)
+            _download(job.client, order, archive)
             unpack(archive, draft)
             draft.rename(out)
     except OSError as error:
@@ -61,20 +60,15 @@ def _point_at_inputs(file: Path, run: Path) -> None:
     file.write_text(render(job), encoding="utf-8")
 
 
-@contextmanager
-def _side_job(job: RemoteJob, order: Order) -> Iterator[RemoteJob]:
-    side_job = RemoteJob(job.client, job.new_id("pull")).start(order, {}, {})
+def _download(client: Client, order: Order, archive: Path) -> None:
+    side_job = RemoteJob(client, RemoteJob.new_id("pull")).start(order, {}, {})
     try:
-        yield side_job
+        view = next(view for view in side_job.views() if view.answer or view.ended)
+        if "archive" not in view.answer:
+            raise RunError(f"Cannot pull the run. {view.error}")
+        client.download(view.info["driver_node_id"], view.answer["archive"], archive)
+        if archive.stat().st_size != view.answer["bytes"]:
+            raise RunError("The download was cut off. Try again.")
     finally:
         with suppress(InputError, RunError):  # left alone, it cleans up and ends by itself
             side_job.ask_to_stop()
-
-
-def _download(side_job: RemoteJob, archive: Path) -> None:
-    view = next(view for view in side_job.views() if view.answer or view.ended)
-    if "archive" not in view.answer:
-        raise RunError(f"Cannot pull the run. {view.error}")
-    side_job.client.download(view.info["driver_node_id"], view.answer["archive"], archive)
-    if archive.stat().st_size != view.answer["bytes"]:
-        raise RunError("The download was cut off. Try again.")

@@ -107,7 +107,7 @@ class DQNSettings(NetworkSettings):
         epsilon = self.epsilon
         if epsilon.unit == "episode" and not (epsilon.over or epsilon.factor or self.episodes):
             raise ValueError("An epsilon that falls by episode needs `over` or `factor`.")
-        if not self.target_every and self.tau not in (1, DQNSettings.model_fields["tau"].default):
+        if not self.target_every and self.tau != 1:
             raise ValueError("`tau` moves a target network, and `target_every: 0` means none. Set tau to 1.")
         return self
 
