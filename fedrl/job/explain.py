@@ -78,14 +78,10 @@ def _expectation(error: ErrorDetails) -> str:
     return wanted if found else f"valid ({error['msg']})"
 
 
-def _sections_in(section: type[Section], name: str) -> list[type[Section]]:
-    types = types_in(section.model_fields[name].annotation)
-    return [kind for kind in types if isinstance(kind, type) and issubclass(kind, Section)]
-
-
 def _subsection(section: type[Section], name: str, value: Any, code: str | None) -> type[Section] | None:
     """The schema of one of a section's keys: among algorithms, the one that `value` names."""
-    kind = next(iter(_sections_in(section, name)), None)
+    types = types_in(section.model_fields[name].annotation)
+    kind = next((kind for kind in types if isinstance(kind, type) and issubclass(kind, Section)), None)
     if kind is not AlgorithmSettings:
         return kind
     try:
