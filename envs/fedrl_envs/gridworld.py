@@ -7,12 +7,12 @@ from functools import lru_cache
 import numpy as np
 
 from fedrl_envs.arguments import checked_keywords, integer, number
-from fedrl_envs.atlas import Atlas, Square, grid_atlas
 from fedrl_envs.build import from_outcomes
 from fedrl_envs.drawing import Image, draw_cells
 from fedrl_envs.finite_env import FiniteEnv
 from fedrl_envs.grid_map import GridMap, parse_map
 from fedrl_envs.mdp import MDP
+from fedrl_envs.policy_map import PolicyMap, Square, grid_map
 
 DEFAULT_MAP = """
     0..1..2
@@ -70,7 +70,7 @@ class GridWorldEnv(FiniteEnv):
         rewards = (dynamics.rows @ self._worth)[dynamics.row_of]
         super().__init__(replace(dynamics, rewards=rewards), render_mode)
 
-    def atlas(self) -> Atlas:
+    def policy_map(self) -> PolicyMap:
         best, paid = self._worth.max(), enumerate(self._worth.tolist())
         cells = (
             Square(
@@ -82,7 +82,7 @@ class GridWorldEnv(FiniteEnv):
         squares = [
             [next(cells) if free else Square(kind="wall") for free in row] for row in self.grid.is_open
         ]
-        return grid_atlas(squares, "up", "right", "down", "left")
+        return grid_map(squares, "up", "right", "down", "left")
 
     def _reward(self, state: int, action: int, successor: int) -> float:
         return float(self._worth[successor])

@@ -9,12 +9,12 @@ from gymnasium.spaces import Discrete, MultiDiscrete
 from numpy.typing import NDArray
 
 from fedrl_envs.arguments import checked_keywords, integer, number, one_of
-from fedrl_envs.atlas import Atlas
 from fedrl_envs.base import DrawnEnv, action_index
 from fedrl_envs.drawing import Image
+from fedrl_envs.policy_map import PolicyMap
 from fedrl_envs.scenes import draw_users
-from fedrl_envs.scheduling_atlas import scheduling_atlas
 from fedrl_envs.scheduling_cell import CHANNELS, LEVELS, Cell, valid_actions
+from fedrl_envs.scheduling_map import scheduling_map
 
 if TYPE_CHECKING:
     from fedrl_envs.mdp import MDP
@@ -129,8 +129,8 @@ class SchedulingEnv(DrawnEnv):
             state[level] = int(draws[level] * LEVELS)
         return np.array(state, dtype=np.int64), reward, False, False, {"action_mask": self._mask().copy()}
 
-    def atlas(self) -> Atlas:
-        return scheduling_atlas(self.cell)
+    def policy_map(self) -> PolicyMap:
+        return scheduling_map(self.cell)
 
     def _mask(self) -> NDArray[np.int8]:
         state, by_level = self.state, self.cell.group_limits

@@ -1,4 +1,4 @@
-"""A policy drawn on its env's atlas. Only an env of fedrl's or Gymnasium's own is ever built for that."""
+"""A policy drawn on its env's map. Only an env of fedrl's or Gymnasium's own is ever built for that."""
 
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,7 +10,7 @@ from fedrl.core.policy import Policy, load_policy
 from fedrl.errors import InputError
 from fedrl.job.load import load_job
 from fedrl.job.schema import Job
-from fedrl_envs.atlas import Atlas, Board, Move, Square, atlas_maker
+from fedrl_envs.policy_map import Board, Move, PolicyMap, Square, map_maker
 
 _TRUSTED = ("fedrl_envs.", "gymnasium.envs.toy_text.")
 _MOST_SQUARES = 1600
@@ -32,21 +32,21 @@ class Picture(NamedTuple):
 
 
 def picture_of(directory: Path, result: dict[str, Any]) -> Picture | None:
-    """None if the env offers no atlas, or if there is no policy that loads without trust."""
+    """None if the env offers no policy map, or if there is no policy that loads without trust."""
     spec = gym.registry.get(result["env"])
     if spec is None or not (isinstance(spec.entry_point, str) and spec.entry_point.startswith(_TRUSTED)):
         return None
     env_class = load_env_creator(spec.entry_point)
-    if (atlas_of := atlas_maker(env_class)) is None:
+    if (map_of := map_maker(env_class)) is None:
         return None
     try:
         job = load_job(directory / "job.yaml")
         if job.env.id != spec.id:
             return None
-        atlases = [atlas_of(env_class(**spec.kwargs | args)) for args in _arguments(job)]
-        if sum(len(row) for board in atlases[0].boards for row in board.squares) > _MOST_SQUARES:
+        maps = [map_of(env_class(**spec.kwargs | args)) for args in _arguments(job)]
+        if sum(len(row) for board in maps[0].boards for row in board.squares) > _MOST_SQUARES:
             return None
-        return _picture(atlases, _policies(directory, result))
+        return _picture(maps, _policies(directory, result))
     except (InputError, TypeError, ValueError):
         return None
 
@@ -73,23 +73,25 @@ def _policies(directory: Path, result: dict[str, Any]) -> dict[str, Policy]:
         return {row["name"]: load_policy(directory, index) for index, row in enumerate(agents)}
 
 
-def _picture(atlases: list[Atlas], policies: dict[str, Policy]) -> Picture:
-    atlas, boards, legend = atlases[0], [], dict[str, str]()
+def _picture(maps: list[PolicyMap], policies: dict[str, Policy]) -> Picture:
+    policy_map, boards, legend = maps[0], [], dict[str, str]()
     for agent, (name, policy) in enumerate(policies.items()):
-        marked = atlases[agent : agent + 1] if name else atlases
+        marked = maps[agent : agent + 1] if name else maps
         for views in zip(*(one.boards for one in marked), strict=False):
             glyphs = [
-                [_glyph(squares, policy, atlas, legend) for squares in zip(*rows, strict=False)]
+                [_glyph(squares, policy, policy_map, legend) for squares in zip(*rows, strict=False)]
                 for rows in zip(*(view.squares for view in views), strict=False)
             ]
             boards.append((views[0]._replace(title=" ".join(filter(None, [name, views[0].title]))), glyphs))
-    caption = atlas.caption
+    caption = policy_map.caption
     if any(policy.stochastic for policy in policies.values()):
         caption += " The fainter the mark, the less sure the policy."
     return Picture(caption, boards, sorted(legend.items()))
 
 
-def _glyph(squares: tuple[Square, ...], policy: Policy, atlas: Atlas, legend: dict[str, str]) -> Glyph:
+def _glyph(
+    squares: tuple[Square, ...], policy: Policy, policy_map: PolicyMap, legend: dict[str, str]
+) -> Glyph:
     """`squares` is one square as each agent sees it. It is marked as the first who finds it special does.
 
     Its style is added to `legend`.
@@ -102,7 +104,7 @@ def _glyph(squares: tuple[Square, ...], policy: Policy, atlas: Atlas, legend: di
         return glyph
     chances = policy.probabilities(square.observation, square.mask)
     action = int(chances.argmax())
-    move = atlas.moves[action]
+    move = policy_map.moves[action]
     if move.heading is None:
         glyph = Glyph(f"move-{action}")
         legend[glyph.style] = move.name

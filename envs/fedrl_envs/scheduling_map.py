@@ -5,7 +5,7 @@ from itertools import product
 
 import numpy as np
 
-from fedrl_envs.atlas import Atlas, Board, Move, Square
+from fedrl_envs.policy_map import Board, Move, PolicyMap, Square
 from fedrl_envs.scheduling_cell import LEVELS, Cell, valid_actions
 
 _MOST_CHARGES = 6
@@ -17,7 +17,7 @@ _MOVES = (
 )
 
 
-def scheduling_atlas(cell: Cell) -> Atlas:
+def scheduling_map(cell: Cell) -> PolicyMap:
     """A board for each combination of SNR levels, with a square for each combination of batteries."""
     slots = cell.slots[:2]
     level_slots = sorted({level for _, _, level in slots})
@@ -47,4 +47,4 @@ def scheduling_atlas(cell: Cell) -> Atlas:
             "Who sends when users 1 and 2 each hold a packet that is about to expire. "
             "Rows are user 1's battery, and columns user 2's."
         )
-    return Atlas(boards, _MOVES[: 2 ** len(slots)], caption + " The others hold none." * (cell.users > 2))
+    return PolicyMap(boards, _MOVES[: 2 ** len(slots)], caption + " The others hold none." * (cell.users > 2))

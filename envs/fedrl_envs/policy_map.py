@@ -26,7 +26,7 @@ class Move(NamedTuple):
     """In degrees, clockwise from up, for a move that is drawn as an arrow and not by its mark."""
 
 
-class Atlas(NamedTuple):
+class PolicyMap(NamedTuple):
     boards: list[Board]
     moves: Sequence[Move]
     """By action, for the actions that are valid on these boards."""
@@ -36,21 +36,21 @@ class Atlas(NamedTuple):
 _HEADINGS = {"up": 0, "right": 90, "down": 180, "left": 270}
 
 
-def grid_atlas(squares: list[list[Square]], *moves: str) -> Atlas:
+def grid_map(squares: list[list[Square]], *moves: str) -> PolicyMap:
     arrows = [Move(name, heading=_HEADINGS[name]) for name in moves]
-    return Atlas([Board(squares)], arrows, "The best move in each cell.")
+    return PolicyMap([Board(squares)], arrows, "The best move in each cell.")
 
 
-def atlas_maker(env_class: Any) -> Callable[[Any], Atlas] | None:
-    """What gives the atlas of such an env: its method `atlas`, or our own reading of FrozenLake's map."""
+def map_maker(env_class: Any) -> Callable[[Any], PolicyMap] | None:
+    """What gives such an env's map: its method `policy_map`, or our own reading of FrozenLake's map."""
     is_lake = getattr(env_class, "__module__", "") == "gymnasium.envs.toy_text.frozen_lake"
-    return _lake_atlas if is_lake else getattr(env_class, "atlas", None)
+    return _lake_map if is_lake else getattr(env_class, "policy_map", None)
 
 
-def _lake_atlas(lake: Any) -> Atlas:
+def _lake_map(lake: Any) -> PolicyMap:
     ends = {b"G": Square(kind="goal"), b"H": Square(kind="hazard")}
     squares = [
         [ends.get(letter, Square(y * len(row) + x)) for x, letter in enumerate(row)]
         for y, row in enumerate(lake.desc.tolist())
     ]
-    return grid_atlas(squares, "left", "down", "right", "up")
+    return grid_map(squares, "left", "down", "right", "up")
