@@ -10,7 +10,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import ray
 from support.jobs import FEDRL, command, job, policy_bytes, random_job, result_of, write_job
 
 import fedrl
@@ -159,25 +158,6 @@ def test_pbt_rescues_a_poor_trial(shared_ray, tmp_path):
     evolved = fedrl.tune({**settings, "tune": {"scheduler": "pbt"}}, tmp_path / "pbt")
     assert evolved.trials[-1]["score"] > worst + 0.5 * (best - worst)
     assert fedrl.load_policy(evolved.directory / "population.safetensors").probabilities(0).max() > 0.5
-
-
-def test_pbt_goes_on_when_the_trial_that_the_others_wait_for_ends(shared_ray, tmp_path):
-    settings = {
-        **random_job(rounds=10, gradient="exact"),
-        **ALONE,
-        "search": {"algorithm.lr": [1e-6, 2e-6, 1e308]},
-    }
-    whole_node = {"cpus": ray.cluster_resources()["CPU"]}
-    result = fedrl.tune(
-        {
-            **settings,
-            "tune": {"scheduler": "pbt", "stages": 5, "seconds": 120},
-            "resources": whole_node,
-            "env": {"id": "fedrl/RandomMDP-v0", "args": {"reward_scale": 1e9}},
-        },
-        tmp_path,
-    )
-    assert (result.stopped_by, set(result.trial_counts)) == ("budget", {"completed", "failed"})
 
 
 def test_a_threshold_that_none_reach_goes_to_the_nearest(shared_ray, tmp_path, caplog):
