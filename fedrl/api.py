@@ -8,7 +8,7 @@ from pathlib import Path
 from fedrl.core.trainer import Progress
 from fedrl.errors import InputError
 from fedrl.job.fixed import check_same_training, fixed_settings
-from fedrl.job.load import JobSource, imported, load_job
+from fedrl.job.load import JobSource, load_job, with_fresh_code
 from fedrl.job.schema import Job
 from fedrl.masking import masked_errors
 from fedrl.results.trust import require_trust
@@ -39,7 +39,7 @@ def train(
         callback: Called with each row of metrics.jsonl, as a dict.
         progress: Called a few times a second with the position and the latest metrics.
     """
-    loaded = load_job(job, overrides, imports=True)
+    loaded = with_fresh_code(load_job(job, overrides))
     if loaded.search:
         raise InputError("The job has a `search` section. Run it with `fedrl tune`, or add search=null.")
     with claimed(default_path(loaded.algorithm.name) if out is None else out, new=True) as directory:
@@ -59,7 +59,7 @@ def tune(
 
     `callback` is called with each trial that ends, as a dict.
     """
-    loaded = load_job(job, overrides, imports=True)
+    loaded = with_fresh_code(load_job(job, overrides))
     if not loaded.search:
         raise InputError(
             "The job has no `search` section. Add one, such as search.algorithm.lr='[0.01, 0.001]'."
@@ -88,7 +88,7 @@ def resume(
         job = load_job(run_directory.job_file, overrides)
         check_same_training(fixed_settings(load_job(run_directory.job_file)), job)
         require_trust(job, trust)
-        return run_job(imported(job), run_directory, address, callback, progress)
+        return run_job(with_fresh_code(job), run_directory, address, callback, progress)
 
 
 def claimed(location: Location, new: bool) -> AbstractContextManager[RunDirectory]:

@@ -1,8 +1,11 @@
 """The failures that fedrl explains to its user, each with its own exit status."""
 
+import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+_LIBRARIES = (__file__.removesuffix("errors.py"), f"{sys.prefix}/lib", f"{sys.base_prefix}/lib")
 
 
 class InputError(ValueError):
@@ -31,11 +34,13 @@ class ExitError(RunError):
 
 def failed_call(call: str, error: BaseException) -> RunError:
     """What to raise from an `error` of the user's code."""
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename[0] != "<"]
     if isinstance(error, SystemExit):
-        place = next(f for f in reversed(traceback.extract_tb(error.__traceback__)) if f.filename[0] != "<")
+        place = frames[-1]
         return ExitError(f"{call} called sys.exit({error.code!r}) at {place.filename}:{place.lineno}.")
     cause = f"{type(error).__name__}: {error}".removesuffix(": ")
-    return RunError(f"{call} failed: {cause} (FEDRL_DEBUG=1 shows the traceback)")
+    own = [f"at {f.filename}:{f.lineno}; " for f in frames if not f.filename.startswith(_LIBRARIES)]
+    return RunError(f"{call} failed: {cause} ({''.join(own[-1:])}FEDRL_DEBUG=1 shows the traceback)")
 
 
 @contextmanager

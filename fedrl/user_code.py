@@ -6,7 +6,9 @@ import site
 import sys
 import sysconfig
 import threading
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
+from importlib import invalidate_caches
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -18,6 +20,8 @@ _NEVER_SENT = {"fedrl", "fedrl_envs", "__main__", *sys.builtin_module_names}
 _ENTRY_POINT = re.compile(r"([\w.]+):[\w.]+")
 
 _PARSING = threading.Lock()  # Python 3.11's parser fails if two threads are in it
+_checksums: dict[Path, int] = {}
+"""Of each module, when a job last named it."""
 
 
 def user_modules(job: "Setup") -> list[Path]:
@@ -42,6 +46,29 @@ def modules_reached(names: Iterable[str], code: str | None = None) -> list[Path]
     return sorted(modules)
 
 
+def forget_stale(modules: Sequence[Path]) -> None:
+    """Have these imported anew if this process holds another version of one, as a notebook's may.
+
+    Actors import what is on disk, and a run records that. Call it before a job begins, and never in mid-run.
+    """
+    stale, names = False, set()
+    for module in modules:
+        sources = (file for file in _files_of(module) if file.suffix == ".py")
+        checksum = zlib.crc32(b"".join(file.read_bytes() for file in sources))
+        if homes := _loose_homes(getattr(sys.modules.get(_name_of(module)), "__spec__", None)):
+            names.add(_name_of(module))
+            elsewhere = module.resolve() not in map(Path.resolve, homes)
+            stale |= elsewhere or _checksums.get(module, checksum) != checksum
+        _checksums[module] = checksum
+    if stale:
+        for name in [name for name in sys.modules if name.partition(".")[0] in names]:
+            del sys.modules[name]
+        invalidate_caches()
+    for module in modules:  # an earlier job's directory may have a module of the same name
+        if (homes := _loose_homes(PathFinder.find_spec(_name_of(module)))) and module not in homes:
+            sys.path.insert(0, str(module.parent))
+
+
 def module_files(modules: Iterable[Path]) -> dict[str, Path]:
     """Their files, by their place in a directory from which they import."""
     return {
@@ -60,6 +87,10 @@ def files_below(folder: Path) -> Iterator[Path]:
             entry.is_dir() and not folder.resolve().is_relative_to(entry.resolve()) and not _generated(entry)
         ):
             yield from files_below(entry)
+
+
+def _name_of(module: Path) -> str:
+    return module.name.partition(".")[0]
 
 
 def _generated(folder: Path) -> bool:
@@ -91,12 +122,14 @@ def _homes(spec: ModuleSpec) -> list[Path]:
 
 def _loose_root(name: str) -> str | None:
     """Where a module imports from, if it is on the path without being installed."""
-    spec = PathFinder.find_spec(name)
-    if spec is None:
-        return None
-    root = _homes(spec)[0].parent
+    return next((str(home.parent) for home in _loose_homes(PathFinder.find_spec(name))), None)
+
+
+def _loose_homes(spec: ModuleSpec | None) -> list[Path]:
+    """None for a module that is installed, or built in."""
+    homes = _homes(spec) if spec and (spec.has_location or spec.submodule_search_locations) else []
     installed = (*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib"))
-    return None if any(root.is_relative_to(folder) for folder in installed) else str(root)
+    return [] if homes and any(map(homes[0].is_relative_to, installed)) else homes
 
 
 def _imports(file: Path) -> Iterator[str]:

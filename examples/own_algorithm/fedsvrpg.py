@@ -15,7 +15,8 @@ import fedrl
 
 
 class FedSVRPGMSettings(fedrl.StrategySettings):
-    mutable_keys = ("lr", "beta")  # which population-based training may change in mid-run
+    # Population-based training may change these in mid-run.
+    mutable_keys = (*fedrl.StrategySettings.mutable_keys, "lr", "beta")
 
     lr: float = Field(default=0.1, gt=0)
     """The local step size."""

@@ -1,5 +1,6 @@
 """From an algorithm's name to its settings, and for a federated one to its strategy."""
 
+import math
 import pkgutil
 import re
 
@@ -57,6 +58,11 @@ def strategy_class(name: str, code: str | None) -> type[Strategy]:
         raise InputError(f"Cannot find the strategy {name}: {error}.") from error
     if not (isinstance(found, type) and issubclass(found, Strategy) and not found.__abstractmethods__):
         raise InputError(f"{name} is no subclass of fedrl.Strategy with a method `round`.")
-    if not issubclass(found.Settings, StrategySettings):
-        raise InputError(f"{name}.Settings is no subclass of fedrl.StrategySettings.")
+    for parent in found.__mro__[1:]:
+        if issubclass(parent, Strategy) and not issubclass(found.Settings, parent.Settings):
+            needed = "fedrl.StrategySettings" if parent is Strategy else f"{parent.__name__}.Settings"
+            raise InputError(f"{name}.Settings is no subclass of {needed}.")
+    for key, field in found.Settings.model_fields.items():  # a run's job.yaml must give them back
+        if field.alias or field.validation_alias or field.default in (math.inf, -math.inf):
+            raise InputError(f"{name}.Settings.{key} can have no alias, and no infinite default: use None.")
     return found

@@ -25,13 +25,13 @@ class EnvRunner:
     """An env with flat observations, actions from 0, and each episode seeded from (stream, its number).
 
     `observation` and `mask` hold until the next call, and may be the env's own arrays: copy what you keep.
-    A loop over steps is far quicker inside `with runner.generators`. Runners that are always reset together
-    and stepped in one order can share their `generators`.
+    A loop over steps is far quicker inside `with runner.generators`. A runner on a `copy_of` another's env
+    shares its generators and relies on its checks, so the two are reset together and stepped in one order.
     """
 
-    def __init__(self, env: Env, *stream: object, generators: GlobalGenerators | None = None) -> None:
+    def __init__(self, env: Env, *stream: object, copy_of: "EnvRunner | None" = None) -> None:
         self.env, self.stream = env, stream
-        self.generators = generators or GlobalGenerators()
+        self.generators: GlobalGenerators = copy_of.generators if copy_of else GlobalGenerators()
         self.spaces = spaces = Spaces.of(env)
         self.layout, self.first_action, self.actions = spaces.layout, spaces.first_action, spaces.actions
         self._all_valid = np.ones(self.actions, np.bool_)
@@ -39,8 +39,9 @@ class EnvRunner:
         self._mask_method: Callable[[], Any] | None = None
         self.masked = False
         """Whether the env has given an action mask."""
-        self._stepped = False
-        refuse_normalizers(env)
+        self._stepped, self._checked = False, copy_of is not None
+        if not self._checked:
+            refuse_normalizers(env)
         self.reset(0)
 
     def reset(self, episode: int, stream: tuple[object, ...] | None = None) -> None:
@@ -130,7 +131,7 @@ class EnvRunner:
                 self._fail(f"action mask after {len(self.taken)} steps of an episode", error)
             returned = None
         if told is None and shown is None and returned is None:
-            if not (self._stepped or self.masked):
+            if not (self._stepped or self.masked or self._checked):
                 self._check_unmasked()
             return self._all_valid
         self.masked = True

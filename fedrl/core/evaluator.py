@@ -88,7 +88,7 @@ class Evaluator:
         return {**(greedy if deterministic else sampled), **both, "deterministic": deterministic}
 
 
-class ExactEvaluator(Evaluator):
+class ValueEvaluator(Evaluator):
     """For a stochastic policy on finite models. The last one is kept, and `value` is of its probabilities."""
 
     _settled: tuple[int, bool, float] | None = None

@@ -73,7 +73,7 @@ class Model:
             size = np.sqrt(np.mean(np.square(weight, dtype=float), axis=0))
             spread = np.divide(1, new.scale, out=np.zeros(len(new.scale)), where=new.scale != 0)
             reach = size * (old.scale * np.maximum(spread, np.abs(new.shift - old.shift)))[columns]
-            wild = reach > np.maximum(1.001 * size, _WILD)
+            wild = (reach > np.maximum(1.001 * size, _WILD)) & (new.scale != 0)[columns]
             weight[:, wild] *= _TAME / reach[wild]
         return parameters
 

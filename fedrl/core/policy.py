@@ -19,6 +19,7 @@ from fedrl.storage import archive
 from fedrl.storage.directory import POLICY_FILE
 from fedrl.storage.inputs import relocated
 from fedrl.storage.location import locate, readable_file
+from fedrl.user_code import forget_stale, modules_reached
 
 MAX_BYTES = 8 * 2**30
 
@@ -147,6 +148,7 @@ def load_policy(path: str | PathLike[str], agent: int | str | None = None, *, tr
             raise InputError(
                 f"This policy imports {scorer.path}. Pass --trust (trust=True) if you trust that code."
             )
+        forget_stale(modules_reached([scorer.path.partition(":")[0]], scorer.code))
         if scorer.code is not None and scorer.code not in sys.path:
             sys.path.insert(0, scorer.code)
         scorer.module  # noqa: B018  (fails now, and not at the first action)

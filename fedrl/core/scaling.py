@@ -27,6 +27,7 @@ _SPARSE = 0.8  # a column with a larger share of zeros keeps them
 _GROWN, _SHRUNK = 4.0, 8.0  # the factors by which a spread must be off to be replaced
 _SENTINEL = 30.0  # in spreads of the other values
 _GLITCH = 100.0  # in spreads: the limit of a column that has no sentinel
+_DRIFT, _DRIFTS = 2.0, 3  # a centre that moves by this many spreads, in this many fits in a row, is a clock's
 _FLICKER = 8.0  # a pixel's spread is at least the image's largest over this, or this many levels
 _ROUNDING = 1e-13
 _LARGEST = 1e38
@@ -135,6 +136,23 @@ def only_woken(old: Features, new: Features) -> Features | None:
         return None
     spread = np.hypot((new.scale != 0) / _units(new), new.shift - old.shift)
     return replace(old, scale=np.divide(1, spread, out=old.scale.copy(), where=woken))
+
+
+def without_clocks(old: Features, new: Features, drifts: Sums | None) -> tuple[Features, Sums]:
+    """`new` with scale 0 for each column that keeps leaving its range in one direction, as a timestamp does.
+
+    A learner with no replay never sees such values twice. The network goes on as if the column had stayed
+    where it began, until it comes to rest. `drifts` holds each column's signed count of moves in a row, and
+    its centre before them. The new ones are returned.
+    """
+    before, origin = np.zeros((2, len(old.shift))) if drifts is None else drifts
+    move = new.shift - old.shift
+    left = np.sign(move) * ((np.abs(move) * new.scale > _DRIFT) | (new.scale == 0))
+    untouched, going_on = (move == 0) & (new.scale == old.scale), left * before > 0
+    count = np.select([untouched, going_on], [before, before + left], left)
+    origin, clock = np.where(untouched | going_on, origin, old.shift), np.abs(count) >= _DRIFTS
+    shift = np.where(clock & (old.scale != 0), origin, new.shift)
+    return replace(new, shift=shift, scale=new.scale * ~clock), np.stack([count, origin])
 
 
 class _Band:

@@ -124,4 +124,5 @@ def _unknown_algorithm(key: Key, section: object) -> str:
     name = section.get("name") if isinstance(section, dict) else None
     if name is None:
         return f"{dotted(key)}.name is required. The algorithms are: {', '.join(names)}."
-    return f"{dotted(key)}.name cannot be {show(name)}. {suggest(str(name), names, 'algorithms')}"
+    own = " Name a strategy of your own as module:Class." * ("." in str(name))
+    return f"{dotted(key)}.name cannot be {show(name)}. {suggest(str(name), names, 'algorithms')}{own}"

@@ -18,6 +18,7 @@ from fedrl.job.paths import anchor_paths
 from fedrl.job.schema import Job
 from fedrl.job.search import dotted_keys
 from fedrl.masking import masked_errors, remember
+from fedrl.user_code import forget_stale, user_modules
 
 JobSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Job | None
 
@@ -59,6 +60,12 @@ def imported(job: Job) -> Job:
     if not isinstance(job.algorithm, UnimportedSettings):
         return job
     return load_job(job.model_dump(mode="json", exclude_unset=True), imports=True)
+
+
+def with_fresh_code(job: Job) -> Job:
+    """`imported`, for a job that is about to begin: its modules are those now on disk."""
+    forget_stale(user_modules(job))
+    return imported(job)
 
 
 def dump_job(job: Job) -> str:

@@ -22,6 +22,7 @@ from fedrl.results.player import Player
 from fedrl.results.trust import require_trust
 from fedrl.results.video import record_video
 from fedrl.storage.location import readable
+from fedrl.user_code import forget_stale, user_modules
 
 
 @masked_errors()
@@ -61,6 +62,7 @@ def evaluate(
         run = with_policy(folder)
         job = load_job(run / "job.yaml", overrides)
         require_trust(job, trust)
+        forget_stale(user_modules(job))
         policy = load_policy(run, agent, trust=trust)
     policy = replace(policy, deterministic=not policy.draws(deterministic))
 

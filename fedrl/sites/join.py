@@ -39,6 +39,7 @@ from fedrl.transport.grpc.credentials import digest, read_credentials
 from fedrl.transport.grpc.link import Link, RejoinError
 from fedrl.transport.grpc.wire_pb2 import Answer, Hello, Invitation, Task
 from fedrl.transport.messages import Call, LostError
+from fedrl.user_code import forget_stale, user_modules
 
 _LAST_WORD_SECONDS = 60.0
 
@@ -64,6 +65,7 @@ def join(
     loaded = load_job(source, overrides, defaults={"agents": [{}], "algorithm": {"name": UNNAMED}})
     if loaded.search or loaded.seeds:
         raise InputError("A site takes part in one run, so its job takes no search or seeds.")
+    forget_stale(user_modules(loaded))
     secrets = read_credentials(credentials, "site")
     with closing(Link(server, secrets, patience)) as link, ExitStack() as stack, threadpool_limits(1):
         site = _Site(loaded, digest(secrets["token"]), progress, stack)

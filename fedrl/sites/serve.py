@@ -17,7 +17,7 @@ from fedrl.core.policy import Policy
 from fedrl.core.sections import AgentSpec
 from fedrl.core.trainer import Metrics
 from fedrl.errors import InputError, Interrupted
-from fedrl.job.load import JobSource, load_job
+from fedrl.job.load import JobSource, load_job, with_fresh_code
 from fedrl.job.schema import Job
 from fedrl.masking import masked_errors
 from fedrl.runs.run import Run
@@ -160,7 +160,7 @@ def _finished(directory: RunDirectory, job: Job) -> Result | None:
 
 def _server_job(source: JobSource, overrides: Sequence[str]) -> Job:
     """The job without any env or reward, which the server neither needs nor keeps."""
-    job = load_job(source, overrides, defaults={"env": {"id": PRIVATE_ENV}}, imports=True)
+    job = with_fresh_code(load_job(source, overrides, defaults={"env": {"id": PRIVATE_ENV}}))
     shared = job.algorithm.federated and strategy_class(job.algorithm.name, job.code).shared
     if not shared or job.search or job.seeds:
         raise InputError("A server runs one federation with a shared policy, and no search or seeds.")

@@ -77,6 +77,17 @@ def test_readings_as_sensors_give_them(tmp_path, fault):
     assert train(tmp_path, "support.cues:Sensor-v0", {"fault": fault}, rounds=40).eval_return >= 7.3
 
 
+@pytest.mark.parametrize("name", ["fast-fedpg", "fedavg-pg"])
+def test_a_timestamp_is_ignored(tmp_path, name):
+    result = train(tmp_path, "support.cues:Clock-v0", name=name, rounds=25)
+    assert result.eval_return >= 7.8
+    assert fedrl.load_policy(tmp_path).scorer.features.scale[2] == 0
+
+
+def test_a_column_that_has_drifted_is_seen_again_once_it_rests(tmp_path):
+    assert train(tmp_path, "support.cues:Clock-v0", {"stops": 300}, rounds=50).eval_return >= 7.8
+
+
 def test_a_surprise_for_a_policy_that_is_all_but_certain_does_not_overflow():
     settings = StepSettings(name="fast-fedpg", local_steps=2)
     state = {"scale": np.full(2, 1e-44), "parameters": np.zeros(2, np.float32)}

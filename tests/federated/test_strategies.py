@@ -63,7 +63,11 @@ def test_a_run_is_reported_without_its_code_and_resumed_only_with_trust(tmp_path
 
 
 @pytest.mark.parametrize(
-    "name", ["fedsvrpg:FedSVRPGM", "support.strategies:Remembering", "support.strategies:RememberingAlone"]
+    "name",
+    [
+        "fedsvrpg:FedSVRPGM",
+        *(f"support.strategies:{n}" for n in ("Remembering", "RememberingAlone", "Aliasing")),
+    ],
 )
 @pytest.mark.parametrize("env", ["fedrl/RandomMDP-v0", "CartPole-v1"])
 def test_a_resumed_run_has_the_same_bits(tmp_path, name, env):
@@ -116,6 +120,16 @@ def test_seeds_and_a_search_over_its_own_keys_and_its_name(tmp_path):
         ("Hoarding", {}, "sets self.last"),
         ("Unmarked", {}, "no method marked `at_agent`"),
         ("Meddling", {}, "agent-0, in round 1: `update` failed.*read-only"),
+        ("Decorating", {}, r"no attribute 'momentum' \(at .*support/strategies.py:"),
+        ("Reminiscing", {}, "`recall` would run `update` again"),
+        ("Faulty", {}, r"Faulty.round, in round 1, failed: KeyError: '' \(at .*support/strategies.py:"),
+        ("Faulty", {"note": "state"}, "the next state and a dict of metrics"),
+        ("Faulty", {"note": "array"}, "metric 'x' that `round` returns must be a number"),
+        ("Faulty", {"note": "gap"}, "metric 'gap', a name that fedrl uses"),
+        ("Empty", {}, "that `start` returns needs `parameters`"),
+        ("Dividing", {}, "first replies are not finite.*`update`"),
+        ("Orphan", {}, "no subclass of FastFedPG.Settings"),
+        ("Unbounded", {}, "clip can have no alias, and no infinite default"),
     ],
 )
 def test_a_mistake_in_a_strategy_is_explained(tmp_path, name, settings, message):
@@ -128,6 +142,37 @@ def test_collecting_and_differentiating_give_the_fused_gradient(network):
     agent, x = agent_of(random_job(1, entropy=0.1, **network))
     x = x + np.random.default_rng(0).normal(size=len(x)).astype(x.dtype)
     assert agent.differentiate(x, agent.collect(x, 3)) == pytest.approx(agent.gradient(x, 3), abs=1e-6)
+
+
+@pytest.mark.parametrize("job", [random_job(1, hidden=[4]), federation("CartPole-v1", 1)])
+def test_backward_goes_through_its_own_parameters_after_a_pass_with_others(job):
+    agent, x = agent_of(job)
+    y, batch = x + np.random.default_rng(0).normal(size=len(x)).astype(x.dtype), agent.collect(x, 0)
+    by_logits = agent.distribution(y, batch).log_probability_gradient(batch.actions, batch.advantages)
+    agent.log_likelihood(x, batch)
+    assert agent.backward(y, batch, by_logits) == pytest.approx(agent.differentiate(y, batch))
+
+
+def test_agents_that_train_alone_report_the_mean_of_their_metrics(tmp_path):
+    fedrl.train(random_job(2, name="support.strategies:RememberingAlone", rounds=3), tmp_path)
+    assert [row["calls"] for row in metrics(tmp_path)] == [1, 2, 3]
+
+
+def test_one_process_runs_the_code_that_is_on_disk_beside_each_job(tmp_path):
+    def version(folder, number):
+        folder.mkdir(exist_ok=True)
+        (folder / "edited_part.py").write_text(f"VERSION = {number}")
+        (folder / "edited.py").write_text(
+            "import fedrl, edited_part\n"
+            "class Edited(fedrl.Strategy):\n"
+            "    def round(self, state, agents):\n"
+            "        return state, {'version': edited_part.VERSION}\n"
+        )
+        job = {**random_job(1, name="edited:Edited", rounds=1), "code": str(folder)}
+        return metrics(fedrl.train(job, tmp_path / str(number)).directory)[0]["version"]
+
+    folders = [tmp_path / name for name in "aaba"]
+    assert list(map(version, folders, (1, 22, 333, 4444))) == [1, 22, 333, 4444]
 
 
 def test_importance_weights_give_the_gradient_of_other_parameters():

@@ -79,6 +79,20 @@ class Sensor(Signal):
         return shown
 
 
+class Clock(Signal):
+    """The third number is a timestamp that no reset puts back. One that `stops` carries the cue."""
+
+    def __init__(self, stops=None):
+        super().__init__()
+        self.stops, self.draws = stops, 0
+
+    def draw(self):
+        shown = super().draw()
+        self.draws += 1
+        shown[2] = 1.7e9 + 60 * min(self.draws, self.stops or np.inf)
+        return np.array([0, 0, shown[2] + 60 * shown[0]]) if self.stops else shown
+
+
 class Lock(gym.Env):
     """Each try costs 1 until the agent's own `key` is tried. With two keys, a coin does best."""
 
@@ -99,4 +113,5 @@ gym.register("Signal-v0", Signal, max_episode_steps=8)
 gym.register("Codes-v0", Codes, max_episode_steps=8)
 gym.register("Gate-v0", Gate, max_episode_steps=18)
 gym.register("Sensor-v0", Sensor, max_episode_steps=8)
+gym.register("Clock-v0", Clock, max_episode_steps=8)
 gym.register("Lock-v0", Lock, max_episode_steps=60)

@@ -71,3 +71,56 @@ class Meddling(Remembering):
     @fedrl.at_agent
     def update(self, agent, x):
         x += 1
+
+
+class Decorating(Remembering):
+    @fedrl.at_agent
+    def update(self, agent, x):
+        agent.momentum = x
+
+
+class Aliasing(Remembering):
+    @fedrl.at_agent
+    def update(self, agent, x):
+        memory = agent.memory
+        memory.setdefault("sum", np.zeros_like(x))[:] += agent.gradient(x, 0)
+        update, memory["before"] = memory["sum"] - 0.5 * memory.get("before", 0), memory["sum"]
+        return {"update": self.settings.lr * update, "calls": 0}
+
+
+class Reminiscing(Remembering):
+    def round(self, state, agents):
+        for method in (self.update, self.look_back, self.look_back):
+            agents.aggregate(method, x=state["parameters"])
+
+    @fedrl.at_agent
+    def look_back(self, agent, x):
+        return agent.recall(self.update, x=x)
+
+
+class Faulty(Remembering):
+    """Its `note` names what its round returns."""
+
+    def round(self, state, agents):
+        returns = {"state": state, "array": (state, {"x": state["parameters"]}), "gap": (state, {"gap": 0})}
+        return returns[self.settings.note]
+
+
+class Empty(Remembering):
+    def start(self, parameters):
+        return {}
+
+
+class Dividing(Remembering):
+    @fedrl.at_agent
+    def update(self, agent, x):
+        return {"update": x / np.linalg.norm(x)}
+
+
+class Orphan(fedrl.FastFedPG):
+    Settings = Settings
+
+
+class Unbounded(Remembering):
+    class Settings(Settings):
+        clip: float = np.inf

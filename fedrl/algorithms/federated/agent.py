@@ -26,6 +26,9 @@ class _Answered(NamedTuple):
 class Agent:
     """Its random numbers depend on the seed, the agent, the round and the `step`, and on nothing else."""
 
+    __slots__ = ("_history", "_last", "env_steps", "kept", "local_steps", "lr_scale", "name", "round", "task")
+    """No checkpoint would hold an attribute that a strategy added."""
+
     def __init__(self, name: str, task: "Task", local_steps: int, lr_scale: float = 1.0) -> None:
         self.name, self.task, self.local_steps = name, task, local_steps
         self.lr_scale = lr_scale
@@ -68,8 +71,9 @@ class Agent:
         """Of the actions, at each step of the batch."""
         return self.task.distribution(parameters, batch)
 
-    def backward(self, batch: "RolloutBatch", gradient: Array) -> Array:
-        """From a gradient that the last `distribution` gave, to the gradient by the parameters."""
+    def backward(self, parameters: Array, batch: "RolloutBatch", gradient: Array) -> Array:
+        """From a gradient that the `distribution` at these parameters gave, to the gradient by them."""
+        self.task.distribution(parameters, batch)  # a network remembers only its last forward pass
         return self.task.backward(batch, gradient)
 
     def recall(self, method: Callable[..., Arrays], **arrays: Any) -> Arrays:
@@ -79,12 +83,17 @@ class Agent:
             last
             and last.key == (self.round, method.__name__)
             and last.arguments.keys() == arrays.keys()
-            and all(np.array_equal(last.arguments[name], arrays[name]) for name in arrays)
+            and all(_same(last.arguments[name], arrays[name]) for name in arrays)
         ):
+            if last and last.key[0] == self.round and self.kept is not None:
+                raise InputError(
+                    f"`recall` would run `{method.__name__}` again, and so change the memory twice. It takes "
+                    "the previous call with the same arguments. Keep any other reply in agent.memory."
+                )
             env_steps = self.env_steps  # the first reply counted its steps
             last, self.env_steps = self._answer(method, frozen(arrays)), env_steps
         self._history = list(last.history)
-        return frozen(last.reply)
+        return dict(last.reply)
 
     def call(self, method: Callable[..., Arrays], round_: int, arrays: Arrays) -> Arrays:
         self.round = round_
@@ -101,7 +110,14 @@ class Agent:
         )
 
 
+def _same(first: Any, second: Any) -> bool:
+    return first is second or np.array_equal(first, second)
+
+
 def _real(value: Any) -> Array | float:
-    """A copy, since a strategy may go on to change its own."""
+    """A read-only copy, since a strategy may go on to change its own."""
     array = np.array(value, order="C")
-    return float(array) if not array.ndim else array if array.dtype.kind == "f" else array.astype(float)
+    if array.dtype.kind != "f":
+        array = array.astype(float)
+    array.setflags(write=False)
+    return array if array.ndim else float(array)

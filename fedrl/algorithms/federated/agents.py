@@ -32,15 +32,19 @@ class Exchanges:
     largest: dict[str, tuple[float, int, float]] = field(default_factory=dict)
     """By method: the largest number in any reply, the agent that sent it, and the others' largest."""
     input_sums: Array | None = None
+    asking: bool = False
+    """Still true if the transport has raised."""
 
     def ask(self, method: str, arrays: Arrays, asked: list[int]) -> tuple[list[int], dict[str, Array]]:
         """The agents whose replies can be used, in order, and those replies stacked."""
         call = Call(method, self.round, frozen(arrays) | self.context)
+        self.asking = True
         replies = self.transport.ask(dict.fromkeys(asked, call))
+        self.asking = False
         self.totals["exchanges"] += 1
         self.totals["bytes_down"] += _bytes(call.arrays) * len(asked)
-        self.totals["env_steps"] += sum(reply.env_steps for reply in replies.values())
-        self.totals["bytes_up"] += sum(_bytes(reply.arrays) for reply in replies.values())
+        self.totals["env_steps"] += sum([reply.env_steps for reply in replies.values()])
+        self.totals["bytes_up"] += sum([_bytes(reply.arrays) for reply in replies.values()])
 
         kept = _alike({agent: replies[agent].arrays for agent in sorted(replies)}, call.arrays)
         stacks = {
@@ -48,42 +52,43 @@ class Exchanges:
             for i in kept[:1]
             for name in replies[i].arrays
         }
-        sizes = {
-            name: np.abs(stack).reshape(len(kept), -1).max(axis=1, initial=0)
-            for name, stack in stacks.items()
-        }
-        finite = np.isfinite(list(sizes.values())).all(axis=0)
-        if kept and not finite.all():
-            kept = np.compress(finite, kept).tolist()
-            stacks, sizes = ({name: rows[finite] for name, rows in part.items()} for part in (stacks, sizes))
+        sizes = np.zeros(len(kept))
+        for name, stack in stacks.items():
+            largest = np.abs(stack).reshape(len(kept), -1).max(axis=1, initial=0)
+            sizes = np.maximum(sizes, 0 * largest if name == OBSERVE else largest)  # 0 * inf is not finite
+        if not (finite := np.isfinite(sizes)).all():
+            kept, sizes = np.compress(finite, kept).tolist(), sizes[finite]
+            stacks = {name: stack[finite] for name, stack in stacks.items()}
         if len(kept) < len(asked):
             self._note("absent", set(asked) - replies.keys())
             self._note("dropped", replies.keys() - set(kept))
         if not kept:
             if len(asked) < len(self.names):  # the others stand in for a cohort that gave nothing
                 return self.ask(method, arrays, list(range(len(self.names))))
-            raise self._nothing_usable()
+            raise self._nothing_usable(method, any(reply.arrays for reply in replies.values()))
 
         if OBSERVE in stacks:
-            del self.context[OBSERVE], sizes[OBSERVE]
+            del self.context[OBSERVE]
             self.input_sums = mean(stacks.pop(OBSERVE), self.weights[kept])
-        if sizes:
-            size = np.max(list(sizes.values()), axis=0)
-            top = int(size.argmax())
-            self.largest[method] = float(size[top]), kept[top], float(np.delete(size, top).max(initial=0))
+        *_, others, top = sorted([0.0, *sizes.tolist()])
+        self.largest[method] = top, kept[sizes.argmax()], others
         return kept, stacks
 
     def _note(self, key: str, agents: Iterable[int]) -> None:
         if named := [self.names[agent] for agent in sorted(agents)]:
             self.left_out[key] = list(dict.fromkeys([*self.left_out.get(key, ()), *named]))
 
-    def _nothing_usable(self) -> Exception:
+    def _nothing_usable(self, method: str, answered: bool) -> Exception:
         names = listed(self.names)
         if self.totals["exchanges"] == 1:  # no step has been taken yet
+            if answered:
+                return NotFiniteError(
+                    f"The first replies are not finite ({names}). Check the rewards and `{method}`."
+                )
             return NotFiniteError(f"Every env gave a reward or an observation that is not finite ({names}).")
         return DivergedError(
             f"No agent gave a finite reply in round {self.round + 1} ({names}). "
-            "Check the rewards, or lower lr."
+            f"Check the rewards and `{method}`, or lower lr."
         )
 
 
@@ -131,7 +136,7 @@ def _alike(replies: dict[int, Arrays], sent: Arrays) -> list[int]:
     for agent, reply in replies.items():
         if reply:
             form = frozenset(
-                (name, getattr(a, "shape", ()), getattr(a, "dtype", 0)) for name, a in reply.items()
+                [(name, getattr(a, "shape", ()), getattr(a, "dtype", 0)) for name, a in reply.items()]
             )
             forms.setdefault(form, []).append(agent)
     if len(forms) <= 1:
@@ -141,4 +146,4 @@ def _alike(replies: dict[int, Arrays], sent: Arrays) -> list[int]:
 
 
 def _bytes(arrays: Arrays) -> int:
-    return sum(array.nbytes for array in arrays.values() if isinstance(array, np.ndarray))
+    return sum([array.nbytes for array in arrays.values() if isinstance(array, np.ndarray)])

@@ -6,7 +6,7 @@ import numpy as np
 
 from fedrl.algorithms.federated.federation import Federation
 from fedrl.algorithms.federated.placement import Placement
-from fedrl.algorithms.federated.scores import jury
+from fedrl.algorithms.federated.scores import jury, known_mean
 from fedrl.algorithms.federated.server import ServerState
 from fedrl.algorithms.federated.settings import StrategySettings
 from fedrl.algorithms.federated.strategy import Strategy
@@ -35,7 +35,9 @@ class LocalTrainer(Federation):
 
     def run_rounds(self, states: list[ServerState], until: int) -> tuple[list[ServerState], list[Metrics]]:
         calls = {i: Call("@train_alone", until - 1, {"state": state}) for i, state in enumerate(states)}
-        return [reply.arrays["state"] for _, reply in sorted(self.transport.ask(calls).items())], []
+        replies = [reply.arrays for _, reply in sorted(self.transport.ask(calls).items())]
+        rounds = zip(*(reply["rows"] for reply in replies), strict=True)
+        return [reply["state"] for reply in replies], [self._pooled(rows) for rows in rounds]
 
     def evaluate(self) -> Metrics:
         own = [evaluator.evaluate(self.setup.evaluation, self.position) for evaluator in self.evaluators]
@@ -69,6 +71,16 @@ class LocalTrainer(Federation):
             name: self.policies.saved(one, self.scores.masked)
             for name, one in zip(self.server.names, chosen, strict=True)
         }
+
+    def _pooled(self, rows: tuple[Metrics, ...]) -> Metrics:
+        """One round of all agents: their env steps, and the weighted mean of each other metric."""
+        means = {
+            name: known_mean(np.array([row.get(name, np.nan) for row in rows]), self.scores.shares)
+            for name, value in rows[0].items()
+            if isinstance(value, float)
+        }
+        env_steps = sum(row["env_steps"] for row in rows)
+        return {"rounds": rows[0]["rounds"], "env_steps": env_steps, "exchanges": 0, **means}
 
     def _present(self, agent: int) -> State:
         return self.states[agent].policy

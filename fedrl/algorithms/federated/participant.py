@@ -12,7 +12,7 @@ from fedrl.algorithms.federated.agents import OBSERVE
 from fedrl.algorithms.federated.aggregation import Array
 from fedrl.algorithms.federated.server import Server
 from fedrl.algorithms.federated.strategy import frozen
-from fedrl.core.evaluator import Episodes, Evaluator, ExactEvaluator
+from fedrl.core.evaluator import Episodes, Evaluator, ValueEvaluator
 from fedrl.core.sections import Evaluation
 from fedrl.core.trainer import Metrics, State
 from fedrl.errors import DivergedError, InputError, NotFiniteError, RunError, failed_call
@@ -41,9 +41,8 @@ class Participant:
                     self.restore(call.round + 1, arrays)
                 return Reply({})
             case "@train_alone":
-                return Reply(
-                    {"state": self._alone.run_rounds(Host({0: self}), arrays["state"], call.round + 1)[0]}
-                )
+                state, rows = self._alone.run_rounds(Host({0: self}), arrays["state"], call.round + 1)
+                return Reply({"state": state, "rows": rows})
             case "@conclude":
                 return self.conclude(call)
         self.agent.env_steps = 0
@@ -81,7 +80,7 @@ class Participant:
         def score(_: State | None, deterministic: bool, episodes: Episodes) -> Metrics:
             return self.answer(score_call(state.policy, deterministic, episodes, call.round)).arrays
 
-        evaluator = ExactEvaluator(score, dict) if task.policies.on_model else Evaluator(score, dict, True)
+        evaluator = ValueEvaluator(score, dict) if task.policies.on_model else Evaluator(score, dict, True)
         evaluation = Evaluation(**{key: call.arrays[key] for key in ("episodes", "final_episodes")})
         evaluator.evaluate(evaluation, 0)
         scores = evaluator.summary(evaluation, 0)
@@ -129,11 +128,13 @@ class Participant:
 
 
 def _own(memory: Arrays, copy: bool) -> Arrays:
-    """Plain numbers, and arrays that can be written to."""
-    values = frozen(memory)
+    """Plain numbers, and arrays that can be written to and share nothing with each other."""
+    values, seen = frozen(memory), set()
     for name, value in values.items():
         if isinstance(value, np.ndarray):
-            values[name] = np.array(value) if copy else np.require(memory[name], requirements=["C", "W", "O"])
+            anew = copy or id(memory[name]) in seen
+            values[name] = np.array(value) if anew else np.require(memory[name], requirements=["C", "W", "O"])
+            seen.add(id(memory[name]))
     return values
 
 

@@ -14,11 +14,13 @@ from fedrl.algorithms.federated.shared_scaling import converted, first_scaling, 
 from fedrl.algorithms.federated.steps import norm
 from fedrl.algorithms.federated.strategy import Strategy, frozen
 from fedrl.core.trainer import Metrics
-from fedrl.errors import DivergedError, InputError
-from fedrl.text import listed
+from fedrl.errors import DivergedError, InputError, RunError, failed_call
+from fedrl.text import SCORES, listed
 from fedrl.transport.messages import Arrays, Transport
 
 TOTALS = ("env_steps", "exchanges", "bytes_down", "bytes_up")
+_RESERVED = {*TOTALS, *SCORES, "rounds", "update_norm", "absent", "dropped", "outliers", "rescaled"}
+_RESERVED |= {"greedy_return", "sampled_return", "unscored", "seed"}
 _OUTLIER = 1000  # times any other reply to that method, up to the round after it
 
 
@@ -49,7 +51,7 @@ class Server:
 
     def start(self, policy: Arrays) -> ServerState:
         scaling = {name: array for name, array in policy.items() if name.startswith("@")}
-        state = frozen(self.strategy.start(policy["parameters"].copy()))
+        state = self._checked("start", policy["parameters"], self._call("start", policy["parameters"].copy()))
         return ServerState(0, state, scaling, None, dict.fromkeys(TOTALS, 0), {})
 
     def run_rounds(
@@ -70,21 +72,18 @@ class Server:
             state = state._replace(scaling=state.scaling or first_scaling(self.network, exchanges))
             exchanges.context = {**state.scaling, OBSERVE: True}
 
-        moved, metrics = self.strategy.round(
-            frozen(state.strategy), Agents(exchanges, self.rule, self.seed, everyone)
-        )
-        moved = frozen(moved)
-        if np.shape(moved.get("parameters", ())) != x.shape:
-            raise InputError(f"The state that `round` returns needs `parameters` of shape {x.shape}.")
-        moved["parameters"] = moved["parameters"].astype(x.dtype, copy=False)
+        agents = Agents(exchanges, self.rule, self.seed, everyone)
+        outcome = self._call("round", frozen(state.strategy), agents, exchanges=exchanges)
+        if not (isinstance(outcome, tuple) and len(outcome) == 2 and isinstance(outcome[1], dict)):
+            raise InputError("`round` must return the next state and a dict of metrics, which may be empty.")
+        moved = self._checked("round", x, outcome[0])
         if not np.isfinite(moved["parameters"]).all():
             raise DivergedError(
                 f"The parameters of {listed(self.names)} overflowed in round {number}. Lower lr or server_lr."
             )
 
         sizes, outliers = _watch_sizes(state.reply_sizes, exchanges.largest)
-        row: Metrics = {"rounds": number, **exchanges.totals}
-        row |= {name: float(value) for name, value in metrics.items() if name not in row}
+        row: Metrics = {"rounds": number, **exchanges.totals, **_own_metrics(outcome[1])}
         row |= {"update_norm": norm(moved["parameters"] - x), **exchanges.left_out}
         if outliers:  # the later exchanges of its round only follow from it
             row["outliers"] = [self.names[outliers[0]]]
@@ -94,13 +93,35 @@ class Server:
         sums = sums if state.input_sums is None else sums + state.input_sums
         if (scaling := next_scaling(self.network, state.scaling, sums)) is None:
             return state._replace(input_sums=sums), row
-        rescaled = self.strategy.rescale(
-            frozen(moved), partial(converted, self.network, state.scaling, scaling)
-        )
-        return state._replace(strategy=frozen(rescaled), scaling=scaling, input_sums=None), {
-            **row,
-            "rescaled": True,
-        }
+        if scaling["@refits"] == state.scaling["@refits"]:
+            return state._replace(scaling=scaling, input_sums=None), row
+        convert = partial(converted, self.network, state.scaling, scaling)
+        rescaled = self._checked("rescale", x, self._call("rescale", frozen(moved), convert))
+        return state._replace(strategy=rescaled, scaling=scaling, input_sums=None), row | {"rescaled": True}
+
+    def _call(self, method: str, *arguments: Any, exchanges: Exchanges | None = None) -> Any:
+        try:
+            return getattr(self.strategy, method)(*arguments)
+        except (Exception, SystemExit) as error:
+            if isinstance(error, InputError | RunError) or (exchanges and exchanges.asking):
+                raise
+            when = f", in round {exchanges.round + 1}," if exchanges else ""
+            raise failed_call(f"{type(self.strategy).__name__}.{method}{when}", error) from error
+
+    def _checked(self, method: str, x: Array, state: Arrays) -> Arrays:
+        state = frozen(state)
+        if getattr(state.get("parameters"), "shape", ()) != x.shape:
+            raise InputError(f"The state that `{method}` returns needs `parameters` of shape {x.shape}.")
+        return state | {"parameters": state["parameters"].astype(x.dtype, copy=False)}
+
+
+def _own_metrics(metrics: dict[str, Any]) -> Metrics:
+    for name, value in metrics.items():
+        if not isinstance(name, str) or name in _RESERVED or name.startswith("agent_"):
+            raise InputError(f"`round` returns a metric {name!r}, a name that fedrl uses. Choose another.")
+        if not isinstance(value, float | int | np.number | np.bool_):
+            raise InputError(f"The metric {name!r} that `round` returns must be a number, not {value!r:.80}.")
+    return {name: float(value) for name, value in metrics.items()}
 
 
 def _watch_sizes(

@@ -4,7 +4,7 @@ from fedrl.algorithms.federated.agents import Exchanges
 from fedrl.algorithms.federated.aggregation import Array, mean
 from fedrl.algorithms.federated.policies import NetworkClass
 from fedrl.core.features import Features
-from fedrl.core.scaling import MAX_PASSES, only_woken, refitted
+from fedrl.core.scaling import MAX_PASSES, only_woken, refitted, without_clocks
 from fedrl.transport.messages import Arrays
 
 
@@ -23,12 +23,17 @@ def first_scaling(network: NetworkClass, exchanges: Exchanges) -> Arrays:
 
 
 def next_scaling(network: NetworkClass, scaling: Arrays, sums: Array) -> Arrays | None:
-    """A better scaling, or None while this one is good enough."""
-    old = network.features(scaling)
+    """A better scaling, or None while this one is good enough. `@refits` counts changes of the inputs."""
+    old, kept = network.features(scaling), {}
     new = refitted(network.problem.spaces.layout, old, sums)
     if new and network.settings.module:
         new = only_woken(old, new)
-    return _arrays(new, scaling["@refits"] + 1) if new else None
+    elif new:
+        new, kept["@drifts"] = without_clocks(old, new, scaling.get("@drifts"))
+    if new is None:
+        return None
+    changed = ((new.scale != old.scale) | ((new.shift != old.shift) & (new.scale != 0))).any()
+    return _arrays(new, scaling["@refits"] + int(changed)) | kept
 
 
 def converted(network: NetworkClass, old: Arrays, new: Arrays, parameters: Array) -> Array:

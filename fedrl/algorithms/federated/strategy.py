@@ -63,8 +63,10 @@ def frozen(arrays: Arrays) -> Arrays:
     """The same values, as any transport or checkpoint gives them back: read-only arrays and plain numbers."""
     if not isinstance(arrays, dict):
         raise InputError(f"A strategy's messages and states are dicts of arrays, not {arrays!r:.80}.")
-    values = {}
+    values = dict(arrays)
     for name, value in arrays.items():
+        if type(name) is str and (type(value) in (float, int, bool) or _is_frozen(value)):
+            continue
         try:
             array = np.asarray(value, order="C").view()
         except ValueError:  # such as a list of arrays of different shapes
@@ -76,3 +78,9 @@ def frozen(arrays: Arrays) -> Arrays:
         array.flags.writeable = False
         values[name] = array if array.ndim else array.item()
     return values
+
+
+def _is_frozen(value: Any) -> bool:
+    if type(value) is not np.ndarray or not value.ndim:
+        return False
+    return not (flags := value.flags).writeable and flags.c_contiguous and value.dtype.kind in "biuf"

@@ -5,7 +5,7 @@ g = mean over rollouts of sum_t gamma^t (G_t - b(s_t, t)) grad log pi(a_t | s_t)
 
 from abc import ABC, abstractmethod
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -24,7 +24,6 @@ from fedrl.core.evaluator import Episodes
 from fedrl.core.rollouts import RolloutBatch, roll_out
 from fedrl.core.scaling import input_sums
 from fedrl.core.sections import AgentSpec
-from fedrl.core.streams import GlobalGenerators
 from fedrl.core.trainer import Metrics
 from fedrl.errors import InputError, NotFiniteError
 from fedrl.tabular.penalties import penalty_step
@@ -223,11 +222,10 @@ class EnvTask(Task):
 
     @cached_property
     def _runners(self) -> list[EnvRunner]:
-        envs, shared = range(self.settings.batch_size or 1), GlobalGenerators()
-        return [
-            EnvRunner(agent_env(self.policies.setup, self._spec, self._env_spec), generators=shared)
-            for _ in envs
-        ]
+        make = partial(agent_env, self.policies.setup, self._spec, self._env_spec)
+        first, copies = EnvRunner(make()), [make() for _ in range(1, self.settings.batch_size or 1)]
+        with first.generators:
+            return [first, *(EnvRunner(copy, copy_of=first) for copy in copies)]
 
     @cached_property
     def _baseline(self) -> Baseline:
