@@ -1,15 +1,17 @@
 """Collecting rollouts of a network's policy on copies of an env."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fedrl.core.distributions import Categorical
 from fedrl.core.env_runner import EnvRunner
-from fedrl.core.model import Model
 from fedrl.core.streams import seed_of
+
+if TYPE_CHECKING:  # importing it loads the network's kernels, which a table does without
+    from fedrl.core.model import Model
 
 
 class RolloutBatch(NamedTuple):
@@ -29,7 +31,11 @@ class RolloutBatch(NamedTuple):
 
 
 def roll_out(
-    model: Model, runners: Sequence[EnvRunner], horizon: int, stream: tuple[int, ...], seen: list[Any] | None
+    model: "Model",
+    runners: Sequence[EnvRunner],
+    horizon: int,
+    stream: tuple[int, ...],
+    seen: list[Any] | None,
 ) -> RolloutBatch:
     """One rollout on each env. They step together, so that one pass of the network serves them all.
 

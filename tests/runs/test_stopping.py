@@ -3,7 +3,9 @@
 import json
 import logging
 import signal
+import sys
 import time
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -173,3 +175,13 @@ def test_an_exit_at_import_fails_the_command(tmp_path):
     done = command("train", write_job(tmp_path, job("leaving:Foo-v0", "dqn")), "--out", tmp_path / "run")
     assert (done.returncode, result_of(tmp_path / "run")["status"]) == (1, "failed")
     assert "leaving.py:1" in done.stderr
+
+
+@pytest.mark.parametrize(("module", "kept"), [("ray.worker", False), ("fedrl.runs", False), ("own", True)])
+def test_the_watch_keeps_none_of_rays_handles_alive(module, kept):
+    """One that it freed while Ray shut down would abort the process."""
+    names = {"__name__": module, "look": lambda: stopping._env_calls(sys._getframe()), "ref": weakref.ref}
+    exec(
+        "def call(make):\n handle = make()\n seen = ref(handle)\n look()\n del handle\n return seen()", names
+    )
+    assert (names["call"](set) is not None) == (kept and sys.version_info < (3, 13))
