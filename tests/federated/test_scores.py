@@ -51,9 +51,11 @@ def test_a_table_keeps_the_value_of_its_probabilities_and_is_played_the_better_w
 
 def test_the_best_policy_is_saved_and_scored_on_fresh_episodes(tmp_path):
     unsteady = federation("CartPole-v1", 2, rounds=11, server_lr=0.3, server_optimizer="adam", batch_size=2)
-    result = fedrl.train({**unsteady, "evaluation": {"every": 1, "episodes": 3}}, tmp_path / "run")
-    returns = {row["rounds"]: row["eval_return"] for row in metrics(tmp_path / "run")}
-    assert returns[result.policy_from] == max(returns.values()) > returns[11]
+    unsteady["evaluation"] = {"every": 1, "episodes": 3}
+    returns = [row["eval_return"] for row in metrics(fedrl.train(unsteady, tmp_path / "long").directory)]
+    last = max(i for i in range(1, 11) if returns[i] < max(returns[:i])) + 1  # which differs between CPUs
+    result = fedrl.train(unsteady, tmp_path / "run", overrides=[f"algorithm.rounds={last}"])
+    assert returns[result.policy_from - 1] == max(returns[:last]) > returns[last - 1]
     earlier = [f"algorithm.rounds={result.policy_from}", "evaluation.every=0"]
     then = fedrl.load_policy(fedrl.train(unsteady, tmp_path / "then", overrides=earlier).directory)
     assert (fedrl.load_policy(tmp_path / "run").scores(np.ones(4)) == then.scores(np.ones(4))).all()
