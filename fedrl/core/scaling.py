@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fedrl.compiling import lean
 from fedrl.core.features import Features
 from fedrl.core.spaces import Layout
 
@@ -31,7 +32,6 @@ _DRIFT, _DRIFTS = 2.0, 3  # a centre that moves by this many spreads, in this ma
 _FLICKER = 8.0  # a pixel's spread is at least the image's largest over this, or this many levels
 _ROUNDING = 1e-13
 _LARGEST = 1e38
-_BLOCK = 2**16  # numbers summed at once
 
 
 def initial_features(layout: Layout) -> Features:
@@ -47,22 +47,29 @@ def input_sums(observations: NDArray[Any], features: Features) -> Sums:
     zeros. Then come the powers 0 to 4 of the scaled values: of all, within `_FAR`, and within `_NEAR`.
     Last come those of the values below the centre and of the others, both scaled but not centred.
     """
-    columns = observations.shape[1]
-    sums, rows = np.zeros((26, columns)), max(_BLOCK // columns, 1)
-    scale, asleep = _units(features), features.scale == 0
-    for first in range(0, len(observations), rows):
-        block = np.ascontiguousarray(observations[first : first + rows].T, float)
-        values = ((block - features.shift[:, None]) * scale[:, None]).clip(-_LARGEST, _LARGEST)
-        distance = np.abs(values) * ~asleep[:, None]
-        sums[0] += (block == 0).sum(axis=1)
-        bands = [(distance <= border, values) for border in (np.inf, _FAR, _NEAR)]
-        uncentred = (block * scale[:, None]).clip(-_LARGEST, _LARGEST)
-        for band, (members, base) in enumerate([*bands, (values < 0, uncentred), (values >= 0, uncentred)]):
-            power = members.astype(float)
-            for row in range(1 + 5 * band, 6 + 5 * band):
-                sums[row] += power.sum(axis=1)
-                power *= base
-    return sums
+    sums, shift = np.zeros((observations.shape[1], 26)), features.shift.astype(float)
+    _add_sums(np.ascontiguousarray(observations), shift, _units(features), features.scale != 0, sums)
+    sums[:, 6:11] += sums[:, 11:16]
+    sums[:, 1:6] += sums[:, 6:11]
+    return np.ascontiguousarray(sums.T)
+
+
+@lean
+def _add_sums(observations: Any, shift: Any, scale: Any, awake: Any, sums: Any) -> None:
+    """A row of `sums` for each column, where a value counts only in the narrowest band that holds it."""
+    for column in range(len(sums)):
+        for row in range(len(observations)):
+            raw = np.float64(observations[row, column])
+            value = min(max((raw - shift[column]) * scale[column], -_LARGEST), _LARGEST)
+            uncentred = min(max(raw * scale[column], -_LARGEST), _LARGEST)
+            distance = abs(value) * awake[column]
+            band, side = 1 + 5 * (distance <= _FAR) + 5 * (distance <= _NEAR), 16 + 5 * (value >= 0)
+            sums[column, 0] += raw == 0
+            of_value = of_uncentred = 1.0
+            for power in range(5):
+                sums[column, np.uint64(band + power)] += of_value
+                sums[column, np.uint64(side + power)] += of_uncentred
+                of_value, of_uncentred = of_value * value, of_uncentred * uncentred
 
 
 def refitted(layout: Layout, features: Features, sums: Sums) -> Features | None:

@@ -11,6 +11,7 @@ from gymnasium.spaces import Box, Discrete, MultiDiscrete, Tuple
 from fedrl.algorithms.dqn.agent import DQNAgent
 from fedrl.algorithms.dqn.settings import DQNSettings
 from fedrl.core.encoding import Encoder
+from fedrl.core.features import Features
 from fedrl.core.model import Model
 from fedrl.core.network_settings import NetworkSettings
 from fedrl.core.scaling import fitted, initial_features, input_sums, only_woken, refitted
@@ -331,3 +332,16 @@ def test_adopted_weights_keep_their_scaling_unless_they_have_none():
     scale, unit = taught.model.features.scale[0], taught.model.features.output_unit
     assert scale_and_unit(taught) == (scale, unit)
     assert scale_and_unit(blank) == pytest.approx((scale / 2, unit))
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32])
+def test_the_compiled_sums_are_those_of_their_definition(dtype):
+    rows = np.random.default_rng(0).choice([0, 3, 4, 5, 9, 200], (50, 3)).astype(dtype)
+    features = Features(np.zeros(3, np.int64), np.array([4.0, 3.9, 4.0]), np.float32([0.5, 2, 0]))
+    unit = np.array([0.5, 2, 1])
+    values = (rows - features.shift) * unit
+    distance = np.abs(values) * [1, 1, 0]
+    bands = [(distance <= border, values) for border in (np.inf, 8, 0.25)]
+    bands += [(values < 0, rows * unit), (values >= 0, rows * unit)]
+    powers = [(members * base**power).sum(axis=0) for members, base in bands for power in range(5)]
+    assert input_sums(rows, features) == pytest.approx(np.array([(rows == 0).sum(axis=0), *powers]))

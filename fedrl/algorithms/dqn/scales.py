@@ -16,20 +16,21 @@ REWARD_LIMIT = 120.0
 """In units. A larger reward is clipped, until `_REPEATS` of them raise the unit."""
 _REPEATS = 3
 _RARE = 0.2  # of the steps
-_SAMPLE = 1024
+_SAMPLE, _LEAST_SAMPLE = 1024, 128  # observations. Wide ones, as images are, make it smaller.
 
 
 def sample_observations(replay: Replay, features: Features, new: int, key: np.uint64) -> NDArray[Any]:
     """Some of the replay's, with those of the `new` newest in which a column of scale 0 has changed."""
     stored = replay.observations[: replay.size]
-    if len(stored) <= _SAMPLE:
+    size = min(max(_SAMPLE**2 // stored.shape[1], _LEAST_SAMPLE), _SAMPLE)
+    if len(stored) <= size:
         return stored
     rng = np.random.default_rng([int(key), replay.written])
-    slots = rng.integers(len(stored), size=_SAMPLE)
+    slots = rng.integers(len(stored), size=size)
     if (asleep := features.scale == 0).any():
         recent = (replay.newest - np.arange(min(new, len(stored)))) % replay.capacity
         changed = recent[((stored[recent] != stored[slots[0]]) & asleep).any(axis=1)]
-        slots = np.append(slots, rng.permutation(changed)[: _SAMPLE // 4])
+        slots = np.append(slots, rng.permutation(changed)[: size // 4])
     return stored[slots]
 
 

@@ -7,6 +7,7 @@ from fedrl.algorithms.dqn.behaviour import explore, q_model
 from fedrl.algorithms.dqn.goals import Goals
 from fedrl.algorithms.dqn.learner import Learner
 from fedrl.algorithms.dqn.scales import reward_units
+from fedrl.core.scaling import input_sums
 
 
 def warm_up(agent: DQNAgent) -> None:
@@ -20,4 +21,5 @@ def warm_up(agent: DQNAgent) -> None:
     learner.remember(action, 1.0, False, runner.observation, None)
     learner.begin(runner.observation, None)
     reward_units(learner.replay, settings.gamma)
+    input_sums(learner.replay.observations[:1], model.features)
     learner.update(0.0)
