@@ -90,7 +90,7 @@ def true_gradient_norm(trainer: Any) -> Json:
     logits, settings = trainer.policy().scorer.scores, trainer.settings
     gradient = sum(
         share * exact_gradient(model, logits, settings.gamma, settings.entropy)
-        for share, model in zip(trainer.judge.shares, trainer.judge.objective.models, strict=True)
+        for share, model in zip(trainer.scores.shares, trainer.scores.objective.models, strict=True)
     )
     return {"norm": np.linalg.norm(gradient)}
 
