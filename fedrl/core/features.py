@@ -82,7 +82,11 @@ class Features:
 
     def _values(self, flat: NDArray[Any]) -> NDArray[np.float32]:
         values = (flat - self.shift) * self.scale
-        return np.asarray(np.minimum(np.maximum(values, -self.limits), self.limits), np.float32)
+        return np.asarray(np.minimum(np.maximum(values, self._floors), self.limits), np.float32)
+
+    @cached_property
+    def _floors(self) -> NDArray[np.float32]:
+        return -self.limits
 
     @cached_property
     def _named(self) -> NDArray[np.bool_]:

@@ -8,6 +8,7 @@ import shutil
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
+from mmap import ACCESS_READ, mmap
 from pathlib import Path
 from typing import Any, Self
 
@@ -139,8 +140,11 @@ class RunDirectory:
             for torn in self.checkpoints.glob(pattern):
                 torn.unlink()
         with self.metrics_file.open("a+b") as metrics:
-            metrics.seek(0)
-            metrics.truncate(kept := metrics.read(metrics_bytes).rfind(b"\n") + 1)
+            kept = 0
+            if metrics.tell():
+                with mmap(metrics.fileno(), 0, access=ACCESS_READ) as rows:
+                    kept = rows.rfind(b"\n", 0, metrics_bytes) + 1
+            metrics.truncate(kept)
         if kept < metrics_bytes:
             log.warning(
                 "%s has lost its end. It keeps its whole rows, and will have a gap.", self.metrics_file
