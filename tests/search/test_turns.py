@@ -12,7 +12,7 @@ def test_pbt_goes_on_when_the_trial_that_the_others_wait_for_ends(tmp_path):
         **random_job(args={"reward_scale": 1e9}, rounds=10, gradient="exact"),
         "seeds": 1,
         "search": {"algorithm.lr": [1e-6, 2e-6, 1e308]},
-        "tune": {"scheduler": "pbt", "stages": 2, "seconds": 120},
+        "tune": {"scheduler": "pbt", "stages": 5, "seconds": 120},
     }
     with session():
         result = fedrl.tune({**settings, "resources": {"cpus": ray.cluster_resources()["CPU"]}}, tmp_path)
