@@ -126,7 +126,7 @@ def _loose_root(name: str) -> str | None:
 
 
 def _loose_homes(spec: ModuleSpec | None) -> list[Path]:
-    """None for a module that is installed, or built in."""
+    """Empty for a module that is installed, or built in."""
     homes = _homes(spec) if spec and (spec.has_location or spec.submodule_search_locations) else []
     installed = (*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib"))
     return [] if homes and any(map(homes[0].is_relative_to, installed)) else homes

@@ -112,6 +112,10 @@ class ValueEvaluator(Evaluator):
         return self._score(None, False, Episodes(0, "report")) | way
 
 
+def stochastic_evaluator(score: Score, snapshot: Callable[[], State], on_model: bool) -> Evaluator:
+    return ValueEvaluator(score, snapshot) if on_model else Evaluator(score, snapshot, True)
+
+
 def _standing(scores: Metrics, episodes: Episodes) -> State:
     return {
         "rank": rank(scores),

@@ -21,5 +21,6 @@ def warm_up(agent: DQNAgent) -> None:
     learner.remember(action, 1.0, False, runner.observation, None)
     learner.begin(runner.observation, None)
     reward_units(learner.replay, settings.gamma)
-    input_sums(learner.replay.observations[:1], model.features)
+    if settings.scale_inputs:
+        input_sums(learner.replay.observations[:1], model.features)
     learner.update(0.0)

@@ -16,7 +16,7 @@ from fedrl.algorithms.federated.settings import StrategySettings
 from fedrl.algorithms.federated.specs import shares_of
 from fedrl.algorithms.federated.strategy import Strategy
 from fedrl.algorithms.federated.upgrade import server_state
-from fedrl.core.evaluator import Evaluator, Score, ValueEvaluator
+from fedrl.core.evaluator import Evaluator, Score, stochastic_evaluator
 from fedrl.core.finite_models import checksum
 from fedrl.core.sections import Setup
 from fedrl.core.trainer import Metrics, State, Trainer
@@ -90,7 +90,7 @@ class Federation(Trainer):
         return self._insisting(lambda: self.transport.ask(calls))
 
     def evaluator(self, score: Score, snapshot: Callable[[], State]) -> Evaluator:
-        return ValueEvaluator(score, snapshot) if self.policies.on_model else Evaluator(score, snapshot, True)
+        return stochastic_evaluator(score, snapshot, self.policies.on_model)
 
     def agent_rows(self, **columns: Any) -> list[Metrics]:
         columns = {"name": self.server.names, "weight": self.scores.shares.tolist(), **columns}

@@ -12,7 +12,7 @@ from fedrl.algorithms.federated.agents import OBSERVE
 from fedrl.algorithms.federated.aggregation import Array
 from fedrl.algorithms.federated.server import Server
 from fedrl.algorithms.federated.strategy import frozen
-from fedrl.core.evaluator import Episodes, Evaluator, ValueEvaluator
+from fedrl.core.evaluator import Episodes, stochastic_evaluator
 from fedrl.core.sections import Evaluation
 from fedrl.core.trainer import Metrics, State
 from fedrl.errors import DivergedError, InputError, NotFiniteError, RunError, failed_call
@@ -80,7 +80,7 @@ class Participant:
         def score(_: State | None, deterministic: bool, episodes: Episodes) -> Metrics:
             return self.answer(score_call(state.policy, deterministic, episodes, call.round)).arrays
 
-        evaluator = ValueEvaluator(score, dict) if task.policies.on_model else Evaluator(score, dict, True)
+        evaluator = stochastic_evaluator(score, dict, task.policies.on_model)
         evaluation = Evaluation(**{key: call.arrays[key] for key in ("episodes", "final_episodes")})
         evaluator.evaluate(evaluation, 0)
         scores = evaluator.summary(evaluation, 0)
